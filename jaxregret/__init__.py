@@ -1,0 +1,52 @@
+"""The Bayesian regret of marketing actions, in JAX.
+
+Names load on first use, so that the command can refuse bad input before JAX is imported.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxregret.batch.grid import sweep as sweep
+    from jaxregret.batch.ladder import decide_batch as decide_batch
+    from jaxregret.batch.ladder import sensitivity_batch as sensitivity_batch
+    from jaxregret.batch.worst import worst_case as worst_case
+    from jaxregret.decision.decide import decide as decide
+    from jaxregret.decision.default_priors import summarize as summarize
+    from jaxregret.decision.model import Posterior as Posterior
+    from jaxregret.decision.model import posterior as posterior
+    from jaxregret.decision.sampling import decide_mc as decide_mc
+    from jaxregret.decision.sampling import regret as regret
+    from jaxregret.decision.sampling import sample as sample
+    from jaxregret.decision.sensitivity import sensitivity as sensitivity
+    from jaxregret.decision.types import Arms as Arms
+    from jaxregret.decision.types import Decision as Decision
+    from jaxregret.decision.types import Prior as Prior
+    from jaxregret.decision.types import Sensitivity as Sensitivity
+    from jaxregret.decision.types import Status as Status
+
+__version__ = "0.1.0"
+
+_NAMES = {
+    "batch.ladder": ["decide_batch", "sensitivity_batch"],
+    "batch.grid": ["sweep"],
+    "batch.worst": ["worst_case"],
+    "decision.default_priors": ["summarize"],
+    "decision.decide": ["decide"],
+    "decision.model": ["Posterior", "posterior"],
+    "decision.sampling": ["decide_mc", "regret", "sample"],
+    "decision.sensitivity": ["sensitivity"],
+    "decision.types": ["Arms", "Decision", "Prior", "Sensitivity", "Status"],
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Which action to take: the model, exact regret, sampling and sensitivities."""

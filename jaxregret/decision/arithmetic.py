@@ -1,0 +1,80 @@
+"""Elementary functions as plain sums and products.
+
+XLA's CPU backend calls the scalar C library for float64 sines, and guards every complex division
+with branches. Either stops a whole fused loop from vectorising.
+"""
+
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+# Stirling's correction to log Gamma(x), in odd powers of 1/x.
+STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)
+# Taylor series that reach float64's rounding on [-pi/4, pi/4].
+_COSINE = [(-1) ** n / math.factorial(2 * n) for n in range(9)]
+_SINE = [(-1) ** n / math.factorial(2 * n + 1) for n in range(8)]
+# Steps fused into one loop body: more run no faster, and compile more slowly.
+_UNROLL = 16
+
+
+def polynomial(coefficients: Sequence[float] | Sequence[Array], x: Array) -> Array:
+    """The polynomial with these coefficients, the lowest power first, by Horner's rule."""
+    total = coefficients[-1] * x + coefficients[-2]
+    for coefficient in coefficients[-3::-1]:
+        total = total * x + coefficient
+    return total
+
+
+def scale(z: Array, factor: Array) -> Array:
+    """A complex array times a real one, at half the cost of a complex product."""
+    return lax.complex(z.real * factor, z.imag * factor)
+
+
+def reciprocal(z: Array) -> Array:
+    """`1 / z` for a complex `z` whose squared size does not overflow."""
+    return scale(z.conj(), 1 / (z.real**2 + z.imag**2))
+
+
+@jax.custom_jvp
+def phasor(angle: Array) -> Array:
+    """`exp(i angle)`."""
+    turns = angle / (2 * math.pi)
+    quarter = (turns - jnp.floor(turns + 0.5)) * (math.pi / 2)
+    square = quarter * quarter
+    root = lax.complex(polynomial(_COSINE, square), quarter * polynomial(_SINE, square))
+    half = root * root
+    return half * half
+
+
+@phasor.defjvp
+def _phasor_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    value = phasor(*primals)
+    return value, scale(1j * value, *tangents)
+
+
+def _horner(coefficients: Array, unit: Array) -> Array:
+    def step(total: Array, coefficient: Array) -> tuple[Array, None]:
+        return total * unit + coefficient[..., None], None
+
+    by_power = jnp.moveaxis(coefficients, -1, 0)
+    return lax.scan(step, jnp.zeros_like(unit), by_power, reverse=True, unroll=_UNROLL)[0]
+
+
+@jax.custom_jvp
+def circle_polynomial(coefficients: Array, unit: Array) -> Array:
+    """`sum(coefficients[..., n] * unit**n)` at points `[..., points]` of the unit circle."""
+    return _horner(coefficients, unit)
+
+
+@circle_polynomial.defjvp
+def _circle_polynomial_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    # Linear in the coefficients, so reverse mode need not store each of Horner's steps.
+    (coefficients, unit), (d_coefficients, d_unit) = primals, tangents
+    powers = lax.broadcasted_iota(unit.real.dtype, coefficients.shape, coefficients.ndim - 1)
+    slope = circle_polynomial(scale(coefficients, powers), unit) * unit.conj()
+    return circle_polynomial(coefficients, unit), _horner(d_coefficients, unit) + slope * d_unit

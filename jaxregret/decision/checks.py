@@ -1,0 +1,125 @@
+"""Signs that one campaign's decision rests on less than it seems to. NumPy only."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxregret.decision.conjugate import expected_profit, update
+from jaxregret.decision.default_priors import relative_variance
+from jaxregret.decision.types import Arms, Campaign, Numbers
+from jaxregret.errors import quoted
+
+_ENOUGH_BUYERS = 20  # Fewer say too little about the spread of prices.
+_SHAPE_FACTOR = 2.5  # How far a given price shape may be from the prices' own.
+_SPLIT_ALARM = 1e-3  # The usual p-value for a sample-ratio alarm.
+
+
+class Check(NamedTuple):
+    """What was found, and what to do about it."""
+
+    check: str
+    message: str
+
+
+def _choice(campaign: Campaign) -> int | None:
+    finite = (update(campaign.arms, campaign.prior).rate_shape > 1).all()
+    return int(np.argmax(expected_profit(campaign))) if finite else None
+
+
+def one_order(
+    campaign: Campaign,
+    largest: Numbers,
+    squares: Numbers,
+    names: Sequence[str],
+    actions: Sequence[str],
+) -> Iterator[Check]:
+    """The best action changes without an arm's largest order, or that order is most of its variance."""
+    (customers, buyers, revenue), best = campaign.arms, _choice(campaign)
+    for arm in np.flatnonzero(largest > 0):
+        order = np.where(np.arange(len(names)) == arm, largest, 0)
+        other = _choice(
+            campaign._replace(arms=Arms(customers, buyers - (order > 0), revenue - order))
+        )
+        found = f"One order of {largest[arm]:,.6g} in {quoted(names[arm])}"
+        advice = "Confirm that it is real, and test more before relying on it."
+        if other is not None and other != best:
+            yield Check(
+                "one_order",
+                f"{found} decides the result: without it {quoted(actions[other])} is best. {advice}",
+            )
+        elif buyers[arm] >= _ENOUGH_BUYERS and largest[arm] ** 2 > squares[arm] / 2:
+            share = largest[arm] / max(revenue[arm], largest[arm])
+            yield Check(
+                "one_order",
+                f"{found} decides how large and how sure the gain is: it is {share:.0%} of that "
+                f"arm's revenue and most of its variance. {advice}",
+            )
+
+
+def price_spread(arms: Arms, squares: Numbers, alpha_price: float) -> Iterator[Check]:
+    """A given `alpha_price` is far from what the prices show."""
+    buyers = arms.buyers.sum()
+    spread = float(np.sum(arms.buyers * relative_variance(arms.buyers, arms.revenue, squares)))
+    if not buyers >= _ENOUGH_BUYERS or math.isnan(spread + alpha_price):
+        return
+    shape = buyers / (1 + spread)
+    # Beyond shape 20 the spread of prices adds almost nothing to the uncertainty.
+    if not 1 / _SHAPE_FACTOR < min(alpha_price, 20) / min(shape, 20) < _SHAPE_FACTOR:
+        effect = "narrow" if alpha_price > shape else "wide"
+        yield Check(
+            "price_spread",
+            f"alpha_price is {alpha_price:g}, but the prices' spread gives {shape:.3g}, so the "
+            f"intervals are too {effect}. Leave alpha_price out to take it from the data.",
+        )
+
+
+def prior_decides(campaign: Campaign, actions: Sequence[str], best: int) -> Iterator[Check]:
+    """The observed averages alone would choose another action."""
+    customers, _, revenue = campaign.arms
+    advice = "Test more, or see how much the priors matter with `jaxregret sweep`."
+    if (customers == 0).any():
+        untested = actions[np.argmin(customers)]
+        yield Check(
+            "prior_decides",
+            f"The prior, not the data, decides: {quoted(untested)} has no customers. {advice}",
+        )
+        return
+    observed = campaign.margin * revenue / customers - campaign.cost
+    if observed.max() - observed[best] > 1e-9 * np.abs(observed).max():
+        yield Check(
+            "prior_decides",
+            f"The prior, not the data, decides: the observed averages favour {quoted(actions[np.argmax(observed)])}, "
+            f"and the priors turn that to {quoted(actions[best])}. {advice}",
+        )
+
+
+def split(customers: Numbers, planned: Numbers) -> Iterator[Check]:
+    """The arms' sizes contradict the planned shares, by Pearson's chi-squared test."""
+    if customers.sum() == 0:
+        return
+    expected = customers.sum() * planned / planned.sum()
+    p_value = _chi_squared_tail(
+        float(np.sum((customers - expected) ** 2 / expected)), len(planned) - 1
+    )
+    if p_value < _SPLIT_ALARM:
+        seen, meant = (
+            "/".join(f"{100 * x / values.sum():.3g}" for x in values)
+            for values in (customers, planned)
+        )
+        chance = f"p = {p_value:.1g}" if p_value > 1e-300 else "p < 1e-300"
+        yield Check(
+            "split",
+            f"The arms are split {seen}, not {meant} as planned ({chance}). Find out how customers "
+            "were lost or assigned before trusting the result.",
+        )
+
+
+def _chi_squared_tail(statistic: float, freedom: int) -> float:
+    half = statistic / 2
+    if half == 0:
+        return 1.0
+    powers = np.arange(freedom % 2 / 2, freedom / 2)
+    terms = sum(math.exp(n * math.log(half) - half - math.lgamma(n + 1)) for n in powers)
+    return terms + (math.erfc(math.sqrt(half)) if freedom % 2 else 0.0)

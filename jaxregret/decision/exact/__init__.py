@@ -1,0 +1,1 @@
+"""Regret without sampling. `docs/method.md` derives the formulas."""

@@ -1,0 +1,57 @@
+"""How the regrets move with the cost, the priors and the margin."""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxregret.decision.conjugate import expected_profit
+from jaxregret.decision.decide import Resolution, decide_campaign
+from jaxregret.decision.model import Posterior, as_campaign
+from jaxregret.decision.types import Arms, Campaign, Decision, Numbers, Prior, Sensitivity, Status
+
+
+def sensitivity(
+    arms: Arms,
+    prior: Prior | Posterior,
+    cost: Numbers,
+    *,
+    margin: Numbers = 1.0,
+    resolution: Resolution = "standard",
+) -> Sensitivity:
+    """`decide`, with the derivative of every action's regret in every cost and prior.
+
+    The derivatives are NaN where the status is not `OK`.
+
+    >>> arms = Arms([21306, 21387], [122, 189], [13908.33, 23038.11])
+    >>> found = sensitivity(arms, Prior(1, 100, 1.2, 115), cost=[0, 0.3])
+    >>> round(float(found.cost[1, 1]), 4)  # 1 - P(sending is best)
+    0.1777
+    """
+    return campaign_sensitivity(as_campaign(arms, prior, cost, margin), resolution)
+
+
+@partial(jax.jit, static_argnames="resolution")
+def campaign_sensitivity(campaign: Campaign, resolution: Resolution) -> Sensitivity:
+    """`sensitivity` for inputs that are already cast and checked."""
+    return differentiate(partial(decide_campaign, resolution=resolution), campaign)
+
+
+def differentiate(solve: Callable[[Campaign], Decision], campaign: Campaign) -> Sensitivity:
+    """One reverse pass serves all actions, since regrets differ by closed-form profits."""
+
+    def least_regret(campaign: Campaign) -> tuple[Array, Decision]:
+        decision = solve(campaign)
+        return decision.regret[decision.best], decision
+
+    of_best, decision = jax.grad(least_regret, has_aux=True)(campaign)
+    of_profits = jax.jacrev(expected_profit)(campaign)
+
+    def of_every_action(least: Array, profits: Array) -> Array:
+        slopes = least[None] + (profits[decision.best][None] - profits)
+        return jnp.where(decision.status == Status.OK.value, slopes, jnp.nan)
+
+    slopes = jax.tree.map(of_every_action, of_best, of_profits)
+    return Sensitivity(decision, slopes.cost, slopes.prior, slopes.margin)

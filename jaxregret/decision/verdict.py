@@ -1,0 +1,109 @@
+"""From one integral to a whole `Decision`, in the same way for every method.
+
+Regrets differ by expected profits, which have closed forms. A method has to find only the regret of
+the best action.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxregret.decision.conjugate import mean_revenue, update
+from jaxregret.decision.model import validity
+from jaxregret.decision.types import Campaign, Decision, Status
+
+_TIE = 2  # Profits this many roundings apart are equal.
+_ROUNDINGS = 3  # What rounding the inputs and computing a mean can cost, in units of epsilon.
+_ROUNDING_LIMIT = 0.05  # Past this share of the regrets, the dtype cannot tell the arms apart.
+
+
+class Law(NamedTuple):
+    """Revenue per customer: a Beta(a, b) variable over a Gamma(k) one, scaled to have this mean."""
+
+    a: Array
+    b: Array
+    k: Array
+    mean: Array
+
+
+class Integrals(NamedTuple):
+    """The best action's regret, each action's chance of being best, and their errors."""
+
+    regret: Array
+    prob_best: Array
+    regret_error: Array
+    prob_error: Array
+
+
+class Tolerance(NamedTuple):
+    """The errors above which a result is imprecise. The regret's is a share of all regrets."""
+
+    regret: float
+    probability: float
+
+
+def conclude(
+    campaign: Campaign,
+    integrate: Callable[[Law, Array, Array], Integrals],
+    tolerance: Tolerance | None,
+) -> Decision:
+    """Decide with `integrate(law, cost, best)`, the method.
+
+    It sees money in units of the highest mean, and costs less the lowest one, so that the highest
+    profit is always positive.
+    """
+    if len(campaign.cost) < 2:
+        raise ValueError("A decision needs at least two arms.")
+    post, cost, status = update(campaign.arms, campaign.prior), campaign.cost, validity(campaign)
+    mean = campaign.margin * mean_revenue(post)
+    profit = mean - cost
+    eps = float(jnp.finfo(cost.dtype).eps)
+    rounding = eps * (mean + jnp.abs(cost))
+    best = jnp.argmax(profit + _TIE * rounding >= jnp.max(profit)).astype(jnp.int32)
+
+    unit = lax.stop_gradient(jnp.max(mean))
+    law = Law(post.alpha, post.beta, post.rate_shape, mean / unit)
+    found = integrate(law, _surcharge(cost) / unit, best)
+    regret = _clip(found.regret * unit + (profit[best] - profit), 0, jnp.inf)
+    prob_best = _clip(found.prob_best, 0, 1)
+
+    total = jnp.sum(regret)
+    rounding_error = _ROUNDINGS * jnp.sum(rounding)
+    precise = jnp.isfinite(total + jnp.sum(prob_best))
+    if tolerance is not None:
+        precise &= found.regret_error * unit <= tolerance.regret * total
+        precise &= found.prob_error <= tolerance.probability
+        precise &= rounding_error <= _ROUNDING_LIMIT * total
+    valid = status == Status.OK.value
+    status = jnp.where(valid & ~precise, Status.IMPRECISE.value, status)
+    error = lax.stop_gradient(found.regret_error * unit + rounding_error)
+    regret, prob_best, profit, error = (
+        _mask(figure, valid, status == Status.OK.value)
+        for figure in (regret, prob_best, profit, error)
+    )
+    return Decision(jnp.where(valid, best, -1), regret, prob_best, profit, error, status)
+
+
+def _surcharge(cost: Array) -> Array:
+    """Each cost less the lowest. Equal costs give exactly 0, even after a fused multiply-add."""
+    extra = cost - cost[jnp.argmin(cost)]
+    return jnp.where(cost == jnp.min(cost), extra - lax.stop_gradient(extra), extra)
+
+
+def _clip(x: Array, low: float, high: float) -> Array:
+    """Clip away rounding noise, and leave the derivative as it is."""
+    return x + lax.stop_gradient(jnp.clip(x, low, high) - x)
+
+
+@jax.custom_jvp
+def _mask(x: Array, valid: Array, trusted: Array) -> Array:
+    """NaN where not valid. The derivative is NaN where not trusted; a plain mask would give 0."""
+    return jnp.where(valid, x, jnp.nan)
+
+
+@_mask.defjvp
+def _mask_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    return _mask(*primals), tangents[0] * jnp.where(primals[2], 1, jnp.nan)

@@ -1,0 +1,39 @@
+"""The one error that the command shows without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+MOST_SHOWN = 20  # Faults or candidates in one message.
+
+
+class InputError(Exception):
+    """Input that cannot be used. Each argument is one fault, in words."""
+
+    def __str__(self) -> str:
+        faults = list(self.args[:MOST_SHOWN])
+        if len(self.args) > MOST_SHOWN:
+            faults.append(f"and {len(self.args) - MOST_SHOWN} more faults")
+        return "\n".join(faults)
+
+
+def quoted(text: object) -> str:
+    """Users' text inside a message: short, and with control characters made visible."""
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text)[:61])
+    return f'"{shown}"' if len(str(text)) <= 60 else f'"{shown[:57]}..."'
+
+
+def listed(texts: Iterable[object]) -> str:
+    """Several of users' texts inside a message."""
+    shown = [quoted(text) for text in texts]
+    return ", ".join(shown[:MOST_SHOWN]) + (", ..." if len(shown) > MOST_SHOWN else "")
+
+
+def figure(number: float) -> str:
+    """A number inside a message."""
+    return f"{number:.15g}"
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest known word, or nothing."""
+    close = difflib.get_close_matches(word[:100].strip().casefold(), list(known), n=1)
+    return f" Did you mean {quoted(close[0])}?" if close else ""
