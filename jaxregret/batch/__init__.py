@@ -1,0 +1,1 @@
+"""Many campaigns at once, from NumPy: chunks, devices, grids and searches."""

@@ -1,0 +1,107 @@
+"""Decisions for many campaigns, each at the lowest resolution that meets the promised error."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from jaxregret.batch.campaigns import as_campaigns, take
+from jaxregret.batch.devices import Chunk, campaign_mesh, map_campaigns
+from jaxregret.decision.decide import Resolution, decide_campaign
+from jaxregret.decision.sensitivity import campaign_sensitivity
+from jaxregret.decision.types import Arms, Campaign, Decision, Numbers, Prior, Sensitivity, Status
+
+Result = TypeVar("Result", Decision, Sensitivity)
+
+# For two arms on a CPU. A block stays in a core's cache, and is no power of two, whose rows would
+# compete for the same cache lines.
+_CHUNKS: dict[Resolution, Chunk] = {
+    "fast": Chunk(264, 16),
+    "standard": Chunk(40, 4),
+    "fine": Chunk(8),
+    "finest": Chunk(1),
+}
+_PROMISED_ERROR = 1e-6  # As a share of the sum of the regrets.
+
+
+def climb(
+    function: Callable[[Campaign, Resolution], Result],
+    campaigns: Campaign,
+    chunk_size: int | None = None,
+    mesh: Mesh | None = None,
+) -> Result:
+    """Apply `function` at rising resolutions to the campaigns that still need it."""
+    mesh = campaign_mesh(mesh)
+    count, arms = campaigns.cost.shape
+    ladder = list(_CHUNKS)
+    if count <= _CHUNKS["fine"].block:
+        ladder = ladder[2:]  # The lower rungs would take longer to compile than they can save.
+    elif arms > 2:
+        ladder = ladder[1:]
+
+    def at(resolution: Resolution, campaigns: Campaign) -> Result:
+        block, steps = _CHUNKS[resolution]
+        chunk = Chunk(max(1, block * 4 // arms**2), steps).on(mesh, chunk_size)
+        return map_campaigns(function, resolution, campaigns, chunk, mesh)
+
+    if count == 0:
+        one = jax.tree.map(lambda leaf: np.ones((1, *leaf.shape[1:])), campaigns)
+        return take(at("fine", one), slice(0))
+    result = at(ladder[0], campaigns)
+    pending = np.flatnonzero(_unfinished(result))
+    for resolution in ladder[1:]:
+        if len(pending) == 0:
+            break
+        better = at(resolution, take(campaigns, pending))
+        for whole, part in zip(jax.tree.leaves(result), jax.tree.leaves(better), strict=True):
+            whole[pending] = part
+        pending = pending[_unfinished(better)]
+    return result
+
+
+def _unfinished(result: Decision | Sensitivity) -> np.ndarray:
+    decision = result if isinstance(result, Decision) else result.decision
+    loose = decision.error > _PROMISED_ERROR * sum(decision.regret.T)
+    return np.asarray(loose | (decision.status == Status.IMPRECISE))
+
+
+def decide_batch(
+    arms: Arms,
+    prior: Prior,
+    cost: Numbers,
+    *,
+    margin: Numbers = 1.0,
+    chunk_size: int | None = None,
+    mesh: Mesh | None = None,
+) -> Decision:
+    """`decide` for many campaigns, from NumPy to NumPy, in float64, on every local device.
+
+    Args:
+        arms: Each field `[campaigns, arms]`.
+        prior: Each field a scalar, `[campaigns]` or `[campaigns, arms]`.
+        cost: `[arms]` or `[campaigns, arms]`.
+        margin: A scalar or `[campaigns]`.
+        chunk_size: The most campaigns in one compiled call. The default suits the device.
+        mesh: The devices to use. Across hosts, every process makes the same call.
+
+    >>> arms = Arms([[900, 900], [50, 50]], [[30, 45], [60, 2]], [[3000, 4500], [600, 20]])
+    >>> decision = decide_batch(arms, Prior(1, 1, 2, 100), cost=[0, 0.1])
+    >>> decision.best.tolist(), [Status(code).name for code in decision.status]
+    ([1, -1], ['OK', 'INVALID_DATA'])
+    """
+    return climb(decide_campaign, as_campaigns(arms, prior, cost, margin), chunk_size, mesh)
+
+
+def sensitivity_batch(
+    arms: Arms,
+    prior: Prior,
+    cost: Numbers,
+    *,
+    margin: Numbers = 1.0,
+    chunk_size: int | None = None,
+    mesh: Mesh | None = None,
+) -> Sensitivity:
+    """`sensitivity` as `decide_batch` runs it. Derivatives in priors are `[campaigns, actions, arms]`."""
+    return climb(campaign_sensitivity, as_campaigns(arms, prior, cost, margin), chunk_size, mesh)
