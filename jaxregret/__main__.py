@@ -1,0 +1,5 @@
+"""`python -m jaxregret`."""
+
+from jaxregret.cli.main import run
+
+run()

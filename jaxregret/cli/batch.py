@@ -1,0 +1,63 @@
+"""`jaxregret batch`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jaxregret.cli import options
+from jaxregret.cli.loading import Loader
+from jaxregret.cli.runtime import finish_rows, progress, protect, start_jax
+from jaxregret.files.inputs import Inputs
+from jaxregret.files.writing import table_writer
+from jaxregret.report import rows
+
+_EPILOG = """\b
+Examples:
+  jaxregret batch campaigns.jsonl
+  jaxregret batch campaigns.csv --set alpha=1 --set beta=100 -o decisions.parquet
+"""
+
+
+def answer(inputs: Inputs, *, details: bool) -> tuple[dict[str, Any], int]:
+    """These campaigns' output columns, and how many of them have no answer."""
+    start_jax(accelerate=True)
+    from jaxregret.batch.details import details_of
+    from jaxregret.batch.methods import EXACT
+
+    decision = EXACT.decide(inputs.campaigns)
+    columns = rows.decision_columns(inputs, decision)
+    if details:
+        columns |= rows.detail_columns(
+            inputs, decision, details_of(inputs.campaigns, inputs.shape_follows, decision, EXACT)
+        )
+    return rows.table(inputs, decision.status, columns)
+
+
+@click.command(epilog=_EPILOG)
+@click.argument("file", type=options.PATH)
+@options.output_option
+@click.option(
+    "--details", is_flag=True, help="Add the gain's interval, the error and the sensitivities."
+)
+@options.campaign_options
+def command(file: Path, *, output: Path | None, details: bool, **loading: Any) -> int:
+    """Decide many campaigns, and write a row for each in the input's order.
+
+    FILE is JSON Lines with one input object a line, or a CSV, Parquet or xlsx table with the
+    columns n_control, buyers_control, revenue_control, n_test, buyers_test, revenue_test,
+    unit_cost and any priors. A bad row gets its reason in `status`, and the exit code is 1.
+    """
+    protect([file], output)
+    unanswered = 0
+    with (
+        table_writer(output) as write,
+        Loader(**loading).many(file) as source,
+        progress(source.count) as advance,
+    ):
+        for inputs in source.chunks:
+            columns, bad = answer(inputs, details=details)
+            write(columns)
+            unanswered += bad
+            advance(len(inputs.rows))
+    return finish_rows(unanswered)

@@ -1,0 +1,75 @@
+"""Deciding one campaign, with its checks and details. JAX is imported only when it is needed."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jaxregret.cli.options import assignments, number
+from jaxregret.cli.runtime import say
+from jaxregret.decision import checks
+from jaxregret.decision.checks import Check
+from jaxregret.decision.types import Decision, Numbers, Status
+from jaxregret.errors import InputError, listed
+from jaxregret.files.inputs import POSITIVE, Inputs
+from jaxregret.files.names import position
+from jaxregret.report.outcome import Outcome
+
+if TYPE_CHECKING:
+    from jaxregret.batch.methods import Method
+
+
+def planned_split(texts: Sequence[str], inputs: Inputs) -> Numbers:
+    """Each arm's planned share, or None. Shares without names go to the arms by size."""
+    if not texts:
+        return None
+    names, given = inputs.arm_names, assignments(texts, "--split", bare=True)
+    if list(given) == [""]:
+        parts = given[""].replace(":", "/").replace(",", "/").split("/")
+        by_size = np.argsort(inputs.campaigns.arms.customers.sum(axis=0))
+        values = sorted(number(part.strip(" %"), POSITIVE, "--split") for part in parts)
+        shares = dict(zip(by_size, values, strict=True)) if len(values) == len(names) else {}
+    else:
+        shares = {
+            position(arm, names, "--split"): number(text.strip(" %"), POSITIVE, "--split")
+            for arm, text in given.items()
+        }
+    if len(shares) != len(names):
+        raise InputError(
+            f"--split needs one share for each of the {len(names)} arms: {listed(names)}."
+        )
+    return np.array([shares[at] for at in range(len(names))])
+
+
+def decide_one(inputs: Inputs, method: "Method", planned: Numbers) -> tuple[Decision, list[Check]]:
+    """The decision, which keeps its leading axis, and the checks that fired."""
+    from jaxregret.batch.campaigns import take
+
+    decision = method.decide(inputs.campaigns)
+    if decision.status[0] != Status.OK:
+        raise InputError(f"There is no answer: {Status(decision.status[0]).message}.")
+    campaign, squares, best = (
+        take(inputs.campaigns, 0),
+        inputs.revenue_squares[0],
+        int(decision.best[0]),
+    )
+    found = [
+        *checks.one_order(campaign, inputs.largest, squares, inputs.arm_names, inputs.actions),
+        *checks.price_spread(campaign.arms, squares, inputs.given.alpha_price[0, 0]),
+        *checks.prior_decides(campaign, inputs.actions, best),
+        *(checks.split(campaign.arms.customers, planned) if planned is not None else ()),
+    ]
+    say(f"check: {check.message}" for check in found)
+    return decision, found
+
+
+def outcome_of(inputs: Inputs, method: "Method", planned: Numbers) -> Outcome:
+    """`decide_one` with the details."""
+    from jaxregret.batch.campaigns import take
+    from jaxregret.batch.details import details_of
+    from jaxregret.batch.methods import EXACT
+
+    decision, found = decide_one(inputs, method, planned)
+    details = details_of(inputs.campaigns, inputs.shape_follows, decision, method)
+    figures = take((inputs.campaigns, inputs.shape_follows, decision, details), 0)
+    return Outcome(inputs.actions, inputs.arm_names, *figures, found, simulated=method is not EXACT)

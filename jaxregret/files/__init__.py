@@ -1,0 +1,1 @@
+"""Users' files in, plain records and NumPy arrays out, and back. Nothing here imports JAX."""

@@ -1,0 +1,134 @@
+"""Text files and workbooks as rows of cells: the encoding, the separator and the header row."""
+
+import csv
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxregret.errors import InputError, listed, quoted
+
+SAMPLE_ROWS = 200
+_SEPARATORS = "\t;|,"  # On a tie the earlier wins, since commas also stand inside numbers.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+_BLOCK = 2**16
+_LARGEST_WORKBOOK = 2**31  # Bytes once unpacked. Excel's million rows stay well below.
+
+
+class Row(NamedTuple):
+    """A row that is not empty, and the line on which it ends."""
+
+    line: int
+    cells: list[str]
+
+
+def _filled(rows: Iterable[tuple[int, list[str]]]) -> Iterator[Row]:
+    return (Row(line, cells) for line, cells in rows if "".join(cells).strip())
+
+
+def encoding_of(path: Path) -> str:
+    """The text's encoding, judged where it first leaves ASCII."""
+    import chardet
+
+    with path.open("rb") as file:
+        blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
+        sample = next((block for block in blocks if not block.isascii()), None)
+    if sample is None:
+        return "utf-8"
+    return (chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8").lower()
+
+
+def text_rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
+    """Every row of a text table."""
+    with path.open(encoding=encoding, newline="") as file:
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+        line = 0
+        try:
+            for cells in reader:
+                line = reader.line_num
+                if "".join(cells).strip():
+                    yield Row(line, cells)
+        except csv.Error as error:
+            raise InputError(
+                f"Line {line + 1} has a quote out of place, or is damaged: {error}."
+            ) from None
+        except UnicodeError:
+            raise InputError(
+                f"Somewhere after line {line} the text is not {encoding}. Save it as UTF-8."
+            ) from None
+
+
+def separator_of(path: Path, encoding: str) -> str:
+    """The separator that cuts the most of the first rows into equally many cells."""
+    with path.open(encoding=encoding, errors="replace", newline="") as file:
+        lines = list(islice(iter(partial(file.readline, _BLOCK), ""), SAMPLE_ROWS))
+
+    def agreement(separator: str) -> int:
+        try:
+            widths = Counter(len(cells) for cells in csv.reader(lines, delimiter=separator))
+        except csv.Error:
+            return 0
+        return max((rows for width, rows in widths.items() if width > 1), default=0)
+
+    return max(_SEPARATORS, key=agreement)
+
+
+def workbook_rows(path: Path, sheet: str | None) -> Iterator[Row]:
+    """Every row of the named sheet, or of the only one that holds anything."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > _LARGEST_WORKBOOK:
+                raise InputError(
+                    "The workbook unpacks to more than the limit of 2 GiB. Save it as CSV."
+                )
+        with path.open("rb") as file:
+            workbook = CalamineWorkbook.from_filelike(file)
+        sheets = {name: workbook.get_sheet_by_name(name) for name in workbook.sheet_names}
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(f"The workbook cannot be read: {error}.") from None
+    filled = [name for name, cells in sheets.items() if cells.height]
+    chosen = (
+        filled
+        if sheet is None
+        else [name for name in filled if name.casefold() == sheet.casefold()]
+    )
+    if len(chosen) != 1:
+        wanted = "Name one" if sheet is None else f"None is called {quoted(sheet)}. Name one"
+        raise InputError(
+            f"The workbook has data on the sheets {listed(filled) or '(none)'}. {wanted} with --sheet."
+        )
+    rows = sheets[chosen[0]].iter_rows()
+    return _filled((line, [_as_text(cell) for cell in cells]) for line, cells in enumerate(rows, 1))
+
+
+def _as_text(cell: object) -> str:
+    if not isinstance(cell, float):
+        return str(cell)
+    text = repr(cell).removesuffix(".0")
+    # A fourth decimal keeps a true number such as 1.234 from looking like a thousand.
+    return f"{text}0" if text[-4:-3] == "." else text
+
+
+def header_of(sample: list[Row]) -> Row:
+    """The first row that names every column in use. Rows above it are titles.
+
+    The first column may go unnamed, as an exported index does.
+    """
+    if not sample:
+        raise InputError("The file is empty.")
+
+    def used(row: Row) -> set[int]:
+        return {at for at, cell in enumerate(row.cells) if cell.strip()}
+
+    body = sample[len(sample) // 2 :]
+    counts = Counter(at for row in body for at in used(row))
+    usual = {at for at, rows in counts.items() if 2 * rows > len(body)}
+    for row in sample:
+        if used(row) >= usual - {0} and len(used(row)) >= min(2, len(usual)):
+            return row
+    return sample[0]

@@ -1,0 +1,111 @@
+"""JSON text into Python values, and a schema's complaints into sentences."""
+
+import json
+import reprlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, BinaryIO
+
+from pydantic import ValidationError
+
+from jaxregret.errors import InputError, nearest, quoted
+
+LARGEST_JSON = 256 * 2**20  # Bytes: about 30 million prices.
+
+Location = tuple[str | int, ...]
+
+_RULES = {
+    "model_type": "an object",
+    "dict_type": "an object",
+    "list_type": "a list",
+    "string_type": "text",
+}
+
+
+def read_all(stream: BinaryIO) -> bytes:
+    """A whole JSON document's bytes."""
+    data = stream.read(LARGEST_JSON + 1)
+    if len(data) > LARGEST_JSON:
+        raise InputError(f"The JSON is larger than the limit of {LARGEST_JSON // 2**20} MiB.")
+    return data
+
+
+def parse(data: bytes | str) -> tuple[Any, list[str]]:
+    """The value, and a fault for each key that an object holds twice."""
+    faults = []
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        value = dict(pairs)
+        if len(value) < len(pairs):
+            for key, times in Counter(key for key, _ in pairs).items():
+                if times > 1:
+                    faults.append(
+                        f"{quoted(key)} is given {times} times, but a key may stand once."
+                    )
+        return value
+
+    try:
+        return json.loads(data, object_pairs_hook=unique), faults
+    except json.JSONDecodeError as error:
+        if not error.doc.strip():
+            raise InputError("The input is empty.") from None
+        hint = (
+            " For one campaign a line, use `jaxregret batch`." if error.msg == "Extra data" else ""
+        )
+        raise InputError(
+            f"Not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}.{hint}"
+        ) from None
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"The JSON is not Unicode text (byte {error.start}). Save it as UTF-8."
+        ) from None
+    except RecursionError:
+        raise InputError(
+            "The JSON is nested too deeply. No input has more than 4 levels."
+        ) from None
+    except ValueError:
+        raise InputError("The JSON holds a number with thousands of digits.") from None
+
+
+def shown(value: Any) -> str:
+    """A JSON value inside a message."""
+    if isinstance(value, str):
+        return quoted(value)
+    return json.dumps(value) if value is None or isinstance(value, bool) else reprlib.repr(value)
+
+
+def path(location: Location) -> str:
+    """A place in a JSON value, such as `arms[1].cost`."""
+    steps = (
+        f"[{step}]" if isinstance(step, int) else f".{quoted(step)[1:-1]}" for step in location
+    )
+    return "".join(steps).lstrip(".") or "The input"
+
+
+def complaints(error: ValidationError, keys: Iterable[str]) -> list[tuple[Location, str]]:
+    """Each fault's place, and a sentence with its key, its value and the rule."""
+    found = []
+    for fault in error.errors(include_url=False):
+        # Tags of unions are written <like this>, and are no part of the user's path.
+        location = tuple(step for step in fault["loc"] if not str(step).startswith("<"))
+        if fault["type"] == "missing":
+            sentence = f"{path(location)} is missing."
+        elif fault["type"] == "extra_forbidden":
+            key = str(fault["loc"][-1])
+            sentence = f"{path((*location[:-1], key))} is not a known key.{nearest(key, keys)}"
+        else:
+            rule = _RULES.get(fault["type"], fault["msg"].removeprefix("Input should be "))
+            sentence = f"{path(location)} is {shown(fault['input'])}, but must be {rule}."
+        found.append((location, sentence))
+    return found
+
+
+def sound(value: Any, location: Location, faulty: Sequence[Location]) -> Any:
+    """The part of `value` at `location`, or None if it is missing or a fault lies on the way to it."""
+    if any(location[: len(place)] == place for place in faulty):
+        return None
+    for step in location:
+        value = value.get(step) if isinstance(value, dict) else value[step]
+        if value is None:
+            break
+    return value

@@ -1,0 +1,132 @@
+"""The JSON forms of one campaign."""
+
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    GetCoreSchemaHandler,
+    Tag,
+    TypeAdapter,
+)
+from pydantic_core import CoreSchema, core_schema
+
+from jaxregret.files import inputs
+from jaxregret.files.inputs import MOST_ARMS, Rule
+
+
+class Follows:
+    """Annotates a number with a `Rule`, whose words become the error."""
+
+    def __init__(self, rule: Rule) -> None:
+        self.rule = rule
+
+    def __get_pydantic_core_schema__(
+        self, source: Any, handler: GetCoreSchemaHandler
+    ) -> CoreSchema:
+        rule = self.rule
+        low: dict[str, Any] = {"gt" if rule.exclusive else "ge": rule.low}
+        schema: CoreSchema = core_schema.float_schema(
+            strict=True, allow_inf_nan=False, le=rule.high, **low
+        )
+        if rule.whole:
+            whole = core_schema.int_schema(ge=int(rule.low), le=int(rule.high), strict=False)
+            schema = core_schema.chain_schema([schema, whole])
+        return core_schema.custom_error_schema(schema, "rule", custom_error_message=rule.words)
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: Any) -> dict[str, Any]:
+        return {
+            "type": "integer" if self.rule.whole else "number",
+            "exclusiveMinimum" if self.rule.exclusive else "minimum": self.rule.low,
+            "maximum": self.rule.high,
+        }
+
+
+Count = Annotated[float, Follows(inputs.COUNT)]
+Amount = Annotated[float, Follows(inputs.AMOUNT)]
+Positive = Annotated[float, Follows(inputs.POSITIVE)]
+Cost = Annotated[float, Follows(inputs.COST)]
+
+
+class Strict(BaseModel):
+    """An object with no unknown key. Its validator is built on first use, to start quickly."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class Summary(Strict):
+    """The buyers' prices, added up."""
+
+    buyers: Count
+    revenue: Amount
+    revenue_squares: Annotated[float, Follows(inputs.SQUARES)] | None = Field(
+        None, description="The sum of the squared prices. It lets alpha_price be left out."
+    )
+
+
+Conversions = Annotated[
+    Annotated[list[Amount], Field(fail_fast=True), Tag("<prices>")] | Annotated[Summary, Tag("<summary>")],
+    Discriminator(
+        lambda value: {list: "<prices>", dict: "<summary>"}.get(type(value)),
+        custom_error_type="rule",
+        custom_error_message='a list of prices, or {"buyers": ..., "revenue": ...}',
+    ),
+    Field(description="Each buyer's price, or their summary."),
+]
+
+
+class Settings(Strict):
+    """What both forms share. Priors that are left out come from the pooled arms."""
+
+    name: str | None = None
+    margin: Positive | None = Field(
+        None, description="The share of revenue that is profit; default 1."
+    )
+    alpha: Positive | None = Field(None, description="The conversion rate is Beta(alpha, beta).")
+    beta: Positive | None = Field(None, description="The conversion rate is Beta(alpha, beta).")
+    alpha_price: Positive | None = Field(None, description="The shape of the prices' Gamma law.")
+    beta_price: Positive | None = Field(
+        None, description="The prices' rate is Gamma(rate_shape, beta_price)."
+    )
+    rate_shape: Positive | None = Field(
+        None, description="Default alpha_price, where beta_price is given."
+    )
+
+
+class Pair(Settings):
+    """A test of sending against not sending."""
+
+    n_control: Count = Field(description="Customers who were sent nothing.")
+    conversions_control: Conversions
+    n_test: Count = Field(description="Customers who were sent the campaign.")
+    conversions_test: Conversions
+    unit_cost: Cost = Field(description="The cost of sending to one customer.")
+
+
+class Arm(Strict):
+    """One action, and the group that it was tested on."""
+
+    name: str
+    n: Count = Field(description="Customers.")
+    conversions: Conversions
+    cost: Cost | None = Field(None, description="Per customer; default 0.")
+
+
+class NamedArms(Settings):
+    """A test of several actions."""
+
+    arms: list[Arm] = Field(
+        description="The first is the control.",
+        json_schema_extra={"minItems": 2, "maxItems": MOST_ARMS},
+    )
+
+
+def json_schema() -> dict[str, Any]:
+    """The JSON Schema of an input file."""
+    dialect = {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "jaxregret input",
+    }
+    return dialect | TypeAdapter(Pair | NamedArms).json_schema()

@@ -1,0 +1,1 @@
+"""Plain results in; JSON values, sentences, charts and pages out. Nothing here imports JAX."""

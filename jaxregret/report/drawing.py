@@ -1,0 +1,63 @@
+"""What all charts share: their look, and their way into a file or a page."""
+
+import io
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay apart under the common colour blindnesses.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+DASHES = ("-", "--", "-.", ":")
+GREY = "#555555"
+
+_STYLE: Any = {
+    "text.parse_math": False,  # A name with dollar signs stays text.
+    "axes.formatter.use_mathtext": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 11,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "jaxregret",
+}
+
+Drawing = Callable[[Axes], None]
+
+
+def line_style(index: int) -> dict[str, Any]:
+    """A colour and a dash pattern, so that lines differ in print too."""
+    return {
+        "color": COLOURS[index % len(COLOURS)],
+        "linestyle": DASHES[index % len(DASHES)],
+        "linewidth": 2,
+    }
+
+
+def short(text: str) -> str:
+    """A user's name as a label. The space keeps a leading underscore from hiding a legend entry."""
+    printable = "".join(c if c.isprintable() else " " for c in text)
+    return " " * text.startswith("_") + (printable if len(text) <= 32 else f"{printable[:29]}...")
+
+
+def plain_log_ticks(axis: Any) -> None:
+    """Label a logarithmic axis with plain numbers."""
+    low, high = sorted(axis.get_view_interval())
+    axis.set_major_locator(mpl.ticker.LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter("{x:g}" if high < 3 * low else "")
+
+
+def render(drawing: Drawing, form: str, height: float = 3.8, width: float = 6.4) -> bytes:
+    """A chart as the bytes of an SVG or PNG file."""
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # An SVG viewer brings its own fonts.
+        figure = Figure(figsize=(width, height), layout="constrained")
+        drawing(figure.subplots())
+        buffer = io.BytesIO()
+        unsigned = dict.fromkeys(("Date", "Creator", "Format", "Type")) if form == "svg" else None
+        figure.savefig(buffer, format=form, dpi=150, metadata=unsigned)
+    return buffer.getvalue()

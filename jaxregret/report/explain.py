@@ -1,0 +1,106 @@
+"""A decision in plain sentences."""
+
+import math
+
+import numpy as np
+
+from jaxregret.errors import quoted
+from jaxregret.report.outcome import Outcome
+
+_PAIR_WORDS = ("not sending", "sending")
+_LEAST_SIGNAL = 10  # A regret below this many errors has no elasticity worth reporting.
+
+
+def money(amount: float, digits: int = 3) -> str:
+    """A few significant digits, or the whole units, without an exponent in any usual range."""
+    if amount == 0 or not 1e-6 <= abs(amount) < 1e15:
+        return f"{amount + 0:.{min(digits, 2)}g}"
+    return f"{amount:,.{max(0, digits - 1 - math.floor(math.log10(abs(amount))))}f}"
+
+
+def chance(probability: float) -> str:
+    """A percentage that never claims certainty."""
+    if not 0.001 <= probability <= 0.999:
+        return "over 99.9%" if probability > 0.5 else "under 0.1%"
+    return f"{probability:.0%}" if 0.015 < probability < 0.985 else f"{probability:.1%}"
+
+
+def action_words(outcome: Outcome) -> list[str]:
+    """Each action as it stands in a sentence."""
+    return list(_PAIR_WORDS) if outcome.is_pair else [quoted(name) for name in outcome.actions]
+
+
+def runner_up(outcome: Outcome) -> int:
+    """The action with the least regret after the best."""
+    regret = outcome.decision.regret
+    return int(np.argmin(np.where(np.arange(len(regret)) == outcome.decision.best, np.inf, regret)))
+
+
+def telling_action(outcome: Outcome) -> int:
+    """The action whose regret shows what the inputs do: the best, unless its regret is nil."""
+    decision = outcome.decision
+    clear = decision.regret[decision.best] > _LEAST_SIGNAL * decision.error
+    return int(decision.best) if clear else runner_up(outcome)
+
+
+def headline(outcome: Outcome, audience: float | None) -> str:
+    """The decision and what it is worth, in one sentence."""
+    best, words = int(outcome.decision.best), action_words(outcome)
+    order = ("Don't send", "Send")[best] if outcome.is_pair else f"Choose {words[best]}"
+    rival = 0 if best else runner_up(outcome)
+    worth = outcome.gain[best] - outcome.gain[rival]
+    if worth <= 1e-12 * outcome.decision.regret.sum():
+        return f"{order}: it ties with {words[rival]}, and a tie goes to the control."
+    total = (
+        "" if audience is None else f", or {money(worth * audience)} over {audience:,.0f} customers"
+    )
+    return f"{order}: it is expected to earn {money(worth)} more per customer than {words[rival]}{total}."
+
+
+def sentences(outcome: Outcome, audience: float | None) -> list[str]:
+    """The output of `--explain`, after the headline."""
+    decision, details, words = outcome.decision, outcome.details, action_words(outcome)
+    best = int(decision.best)
+    lines = [
+        f"The gain from {words[at]}, after its cost, is {money(outcome.gain[at])} per customer "
+        f"(95% interval {money(low)} to {money(high)}); it breaks even at a cost of "
+        f"{money(details.break_even_cost[at])}."
+        for at, (low, high) in enumerate(details.gain_interval)
+        if at
+    ]
+    lines.append(
+        f"The chance that {words[best]} is the best action is {chance(decision.prob_best[best])}."
+    )
+
+    scale, unit = (
+        (1, "per customer") if audience is None else (audience, f"over {audience:,.0f} customers")
+    )
+    losses = [
+        f"{money(decision.regret[at] * scale)} for {words[at]}"
+        for at in np.argsort(decision.regret, kind="stable")
+    ]
+    accuracy = (
+        "The simulation's standard error is"
+        if outcome.simulated
+        else "These figures are right to within"
+    )
+    lines.append(
+        f"Against knowing the truth, the expected loss {unit} (the regret) is "
+        f"{', '.join(losses[:-1])} and {losses[-1]}. {accuracy} {money(decision.error * scale, 1)}."
+    )
+
+    mover = best or runner_up(outcome)
+    lines.append(
+        f"The decision turns to {words[runner_up(outcome)]} if the cost of {words[mover]} "
+        f"{'rises above' if best else 'falls below'} {money(details.turning_cost[mover])}; "
+        f"it is {money(outcome.campaign.cost[mover])} now."
+    )
+    action = telling_action(outcome)
+    name, swing = max(outcome.swings(action).items(), key=lambda item: abs(item[1]))
+    if decision.regret[action] > 0:
+        lines.append(
+            f"The input that matters most is {'the ' if ' ' in name else ''}{name}: raising it by 1% "
+            f"{'raises' if swing > 0 else 'lowers'} the regret of {words[action]} by "
+            f"{abs(swing) / decision.regret[action]:.2g}%."
+        )
+    return lines

@@ -1,0 +1,89 @@
+"""Regret against one input, or a map of two."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from jaxregret.decision.types import Numbers
+from jaxregret.report.drawing import GREY, line_style, plain_log_ticks, short
+from jaxregret.report.explain import money
+from jaxregret.report.outcome import Axis
+
+
+def _label(axis: Axis) -> str:
+    is_cost = axis.name.startswith(("cost", "unit_cost"))
+    return short(axis.name) + (" (money per customer)" if is_cost else "")
+
+
+def regret_curves(
+    axes: Axes, axis: Axis, regret: Numbers, actions: Sequence[str], unit: str
+) -> None:
+    """Each action's regret, `[values, actions]`, with a mark wherever the decision turns."""
+    order = np.argsort(axis.values)
+    x, regret = axis.values[order], regret[order]
+    for at, action in enumerate(actions):
+        axes.plot(
+            x,
+            regret[:, at],
+            label=short(action),
+            marker="o" if len(x) < 8 else "",
+            **line_style(at),
+        )
+    best = np.nan_to_num(regret, nan=np.inf).argmin(axis=1)
+    known = np.isfinite(regret[:, 0])
+    for at in np.flatnonzero((np.diff(best) != 0) & known[1:] & known[:-1]):
+        before, after = regret[at : at + 2, best[at + 1]] - regret[at : at + 2, best[at]]
+        turn = x[at] + (x[at + 1] - x[at]) * before / (before - after)
+        axes.axvline(turn, color=GREY, linewidth=1)
+        axes.annotate(
+            f"turns at {money(turn)}",
+            (turn, 1),
+            xycoords=("data", "axes fraction"),
+            xytext=(4, -2),
+            textcoords="offset points",
+            va="top",
+            color=GREY,
+        )
+    axes.set(
+        xlabel=_label(axis), ylabel=unit, xscale="log" if axis.log else "linear", ylim=(0, None)
+    )
+    if axis.log:
+        plain_log_ticks(axes.xaxis)
+    axes.figure.legend(loc="outside upper center", ncols=min(len(actions), 3))
+
+
+def regret_map(
+    axes: Axes, across: Axis, up: Axis, regret: Numbers, actions: Sequence[str], unit: str
+) -> None:
+    """The best action's regret, from `[across, up, actions]`, with the lines where the decision turns."""
+    columns, rows = np.argsort(across.values), np.argsort(up.values)
+    x, y, regret = across.values[columns], up.values[rows], regret[columns][:, rows].swapaxes(0, 1)
+    least = regret.min(axis=2)
+    shades = axes.contourf(x, y, least, levels=12, cmap="Blues", vmax=1.4 * np.nanmax(least))
+    axes.figure.colorbar(shades, label=f"best action's {unit}")
+    for at, action in enumerate(actions):
+        lead = np.delete(regret, at, axis=2).min(axis=2) - regret[..., at]
+        if not (lead > 0).any():
+            continue
+        if (lead < 0).any():
+            axes.contour(x, y, lead, levels=[0], colors="black", linewidths=2)
+        inside = np.argwhere(lead > 0)
+        row, column = inside[np.linalg.norm(inside - inside.mean(axis=0), axis=1).argmin()]
+        side = (
+            "left"
+            if column < 0.2 * len(x)
+            else "right"
+            if column > 0.8 * (len(x) - 1)
+            else "center"
+        )
+        box = {"facecolor": "white", "edgecolor": GREY, "boxstyle": "round"}
+        axes.text(x[column], y[row], short(action), ha=side, va="center", bbox=box)
+    axes.set(xlabel=_label(across), ylabel=_label(up))
+    for axis, scale, ticks in (
+        (across, axes.set_xscale, axes.xaxis),
+        (up, axes.set_yscale, axes.yaxis),
+    ):
+        if axis.log:
+            scale("log")
+            plain_log_ticks(ticks)
