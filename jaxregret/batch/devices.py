@@ -12,25 +12,36 @@ from jax import lax
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from jaxregret.batch.campaigns import Tree, take
+from jaxregret.batch.traces import kept
 
 Result = TypeVar("Result")
 
 _AXIS = "campaigns"
 # XLA stops at 256-bit vectors unless told. Where AVX-512 exists, this saves a quarter of the time.
 _CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+# Without LLVM's optimiser a program compiles in two thirds of the time, and runs half as fast.
+_HASTY_OPTIONS = {"xla_backend_optimization_level": 0}
 # An accelerator needs far more campaigns at once than a core's cache holds. Not yet tuned.
 _ACCELERATOR_FACTOR = 16
 
 
 class Chunk(NamedTuple):
-    """One device's share of a call: `steps` blocks in turn, each of `block` campaigns at once."""
+    """One device's share of a call: `steps` blocks in turn, each of `block` campaigns at once.
+
+    `hasty` is for jobs so small that only the time to compile counts.
+    """
 
     block: int
     steps: int = 1
+    hasty: bool = False
 
     def on(self, mesh: Mesh, limit: int | None) -> "Chunk":
         """This CPU chunk as it suits the mesh, with at most about `limit` campaigns in a call."""
-        chunk = self if _on_cpu(mesh) else Chunk(self.block * self.steps * _ACCELERATOR_FACTOR)
+        chunk = (
+            self
+            if _on_cpu(mesh) or self.hasty
+            else Chunk(self.block * self.steps * _ACCELERATOR_FACTOR)
+        )
         if limit is None or limit >= mesh.size * chunk.block * chunk.steps:
             return chunk
         if limit < 1:
@@ -50,16 +61,18 @@ def campaign_mesh(mesh: Mesh | None) -> Mesh:
 
 @cache
 def _program(
-    function: Callable[..., Any], setting: Hashable, block: int, mesh: Mesh
+    function: Callable[..., Any], setting: Hashable, chunk: Chunk, mesh: Mesh
 ) -> Callable[[Any], Any]:
     def mapped(campaigns: Any) -> Any:
-        return lax.map(lambda one: function(one, setting), campaigns, batch_size=block)
+        return lax.map(lambda one: function(one, setting), campaigns, batch_size=chunk.block)
 
-    jit = partial(jax.jit, compiler_options=_CPU_OPTIONS if _on_cpu(mesh) else None)
+    options = _HASTY_OPTIONS if chunk.hasty else _CPU_OPTIONS
+    jit = partial(jax.jit, compiler_options=options if _on_cpu(mesh) else None)
     split = PartitionSpec(_AXIS)
     sharding = NamedSharding(mesh, split)
     if mesh.size == 1:
-        return jit(mapped, in_shardings=sharding)
+        name = f"{function.__name__} {setting} {chunk}"
+        return jit(kept(mapped, name), in_shardings=sharding)
     sharded = jax.shard_map(mapped, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)
     # Across hosts, every process gets every result, so that all take the same next step.
     result = NamedSharding(mesh, PartitionSpec()) if mesh.is_multi_process else sharding
@@ -81,7 +94,7 @@ def map_campaigns(
     """`function(campaign, setting)` for each campaign, in float64, with NumPy leaves."""
     count, program = (
         len(jax.tree.leaves(campaigns)[0]),
-        _program(function, setting, chunk.block, mesh),
+        _program(function, setting, chunk, mesh),
     )
     rows = mesh.size * chunk.block * chunk.steps
 

@@ -23,6 +23,7 @@ _CHUNKS: dict[Resolution, Chunk] = {
     "fine": Chunk(8),
     "finest": Chunk(1),
 }
+_FEW = 16
 _PROMISED_ERROR = 1e-6  # As a share of the sum of the regrets.
 
 
@@ -36,15 +37,16 @@ def climb(
     mesh = campaign_mesh(mesh)
     count, arms = campaigns.cost.shape
     ladder = list(_CHUNKS)
-    if count <= _CHUNKS["fine"].block:
+    few = count <= _FEW
+    if few:
         ladder = ladder[2:]  # The lower rungs would take longer to compile than they can save.
     elif arms > 2:
         ladder = ladder[1:]
 
     def at(resolution: Resolution, campaigns: Campaign) -> Result:
-        block, steps = _CHUNKS[resolution]
-        chunk = Chunk(max(1, block * 4 // arms**2), steps).on(mesh, chunk_size)
-        return map_campaigns(function, resolution, campaigns, chunk, mesh)
+        block, steps, _ = _CHUNKS[resolution]
+        chunk = Chunk(1, hasty=True) if few else Chunk(max(1, block * 4 // arms**2), steps)
+        return map_campaigns(function, resolution, campaigns, chunk.on(mesh, chunk_size), mesh)
 
     if count == 0:
         one = jax.tree.map(lambda leaf: np.ones((1, *leaf.shape[1:])), campaigns)

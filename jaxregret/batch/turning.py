@@ -1,7 +1,6 @@
 """The nearest setting at which another action is best. Expected profits decide it, in closed form."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,15 +14,6 @@ from jaxregret.decision.types import Campaign
 
 _STARTS, _STEPS, _HALVINGS = 4, 120, 44
 _RAY = np.concatenate([np.arange(17) / 16, [1.5, 3.0, 8.0, 64.0]])  # Where a ray is first tried.
-
-
-class Question(NamedTuple):
-    """One campaign, its own point in the box, and its best action there."""
-
-    campaign: Campaign
-    shape_follows: Array
-    own: Array
-    best: Array
 
 
 def _descend(
@@ -48,9 +38,10 @@ def _descend(
     return ends[jnp.nanargmin(values)]
 
 
-def nearest_turn(question: Question, box: Box) -> tuple[Array, Array]:
+def nearest_turn(question: tuple[Campaign, Array, Array, Array], box: Box) -> tuple[Array, Array]:
     """The nearest point of the box at which the decision turns, and the action that it turns to.
 
+    `question` is a campaign, whether its `rate_shape` follows, its own point and its best action.
     The nearest point is where some ray from the campaign's own point, bent along the box's walls,
     first meets a turn. Searching over rays keeps every step feasible. Without a turn: NaN and -1.
     """

@@ -12,7 +12,7 @@ from jaxregret.batch.campaigns import as_campaigns, take
 from jaxregret.batch.devices import Chunk, campaign_mesh, map_campaigns
 from jaxregret.batch.methods import EXACT
 from jaxregret.batch.settings import check_names
-from jaxregret.batch.turning import Question, nearest_turn
+from jaxregret.batch.turning import nearest_turn
 from jaxregret.decision.types import Arms, Campaign, Numbers, Prior, Status
 
 _STARTS, _STEPS = 6, 80
@@ -105,7 +105,7 @@ def _search(box: Box, campaigns: Campaign, shape_follows: Numbers) -> WorstCase:
     worst = np.take_along_axis(points, peaks.argmax(axis=1)[:, None, :, None], axis=1)[:, 0]
 
     mesh = campaign_mesh(None)
-    questions = Question(campaigns, shape_follows, box.locate(campaigns), own.best)
+    questions = (campaigns, shape_follows, box.locate(campaigns), own.best)
     nearest, turns_to = map_campaigns(nearest_turn, box, questions, Chunk(16).on(mesh, None), mesh)
     return WorstCase(
         best=np.where(fine, own.best, -1),
@@ -163,7 +163,7 @@ def worst_case(
     >>> arms = Arms([[900, 900]], [[30, 45]], [[3000, 4500]])
     >>> found = worst_case(arms, Prior(1, 1, 2, 100), [0, 1], {"unit_cost": (0.5, 2)})
     >>> found.turns_to.tolist(), found.nearest["unit_cost"].round(3).tolist()
-    ([0], [1.662])
+    ([0], [1.663])
     """
     campaigns = as_campaigns(arms, prior, cost, margin)
     check_names(ranges, campaigns.cost.shape[1])

@@ -114,10 +114,12 @@ class Loader:
         cost[:, 1:] = np.where(
             np.isnan(cost[:, 1:]), self._supplied().get("unit_cost", np.nan), cost[:, 1:]
         )
-        unknown = np.isnan(cost).any(axis=0) & (not inputs.is_pair and "unit_cost" not in varied)
-        if free := [
-            name for name, left_out in zip(inputs.actions, unknown, strict=True) if left_out
-        ][int(unknown[0]) :]:
+        unknown = np.isnan(cost).any(axis=0) & (not inputs.is_pair)
+        unknown &= "unit_cost" not in varied
+        for name in varied:
+            if name.startswith("cost:"):
+                unknown[position(name.removeprefix("cost:"), inputs.actions, "--vary")] = False
+        if free := [inputs.actions[at] for at in np.flatnonzero(unknown) if at]:
             inputs.notes.append(f"No cost was given for {listed(free)}, so it is 0.")
         margin = (
             campaigns.margin if self.margin is None else np.full_like(campaigns.margin, self.margin)

@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ import click
 from jaxregret.errors import InputError
 
 
+@cache
 def start_jax(*, accelerate: bool) -> None:
-    """Set JAX's options before its import. What the user has set stays.
+    """Import JAX, with the command's options and its cache. What the user has set stays.
 
     A small job stays on the CPU, since a GPU takes longer to start than the job to run.
     """
@@ -27,13 +29,16 @@ def start_jax(*, accelerate: bool) -> None:
     }
     if not accelerate:
         options["JAX_PLATFORMS"] = "cpu"
+    folder = user_cache_path("jaxregret")
     with suppress(OSError):
-        folder = user_cache_path("jaxregret")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds code, so it is private.
         options["JAX_COMPILATION_CACHE_DIR"] = str(folder)
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
-    if "jax" not in sys.modules:
-        os.environ.update(options | dict(os.environ))
+    os.environ.update(options | dict(os.environ))
+
+    from jaxregret.batch import traces
+
+    traces.keep_in(folder)
 
 
 def say(notes: Iterable[str]) -> None:

@@ -10,9 +10,6 @@ import numpy as np
 
 from jaxregret.decision.types import Arms, Numbers, Prior
 
-# An arm's spread of prices is drawn toward the pooled one with the weight of this many buyers.
-_POOLED_WEIGHT = 4.0
-
 
 class Summary(NamedTuple):
     """A customer table as the inputs of `decide`."""
@@ -40,7 +37,13 @@ def price_shape(arms: Arms, revenue_squares: Numbers) -> Numbers:
     # One buyer's worth of exponential spread keeps the shape finite when all prices are equal.
     pooled = (1 + buyers * relative_variance(buyers, revenue, squares)) / np.maximum(buyers, 1)
     own = arms.buyers * relative_variance(arms.buyers, arms.revenue, revenue_squares)
-    return (_POOLED_WEIGHT + np.maximum(arms.buyers - 1, 0)) / (_POOLED_WEIGHT * pooled + own)
+    freedom = np.maximum(arms.buyers - 1, 0)
+    # A calmer arm may just have missed the large orders, the more so the wilder prices are. So it
+    # is drawn toward the pool. A wilder arm has shown its spread, which small samples understate.
+    weight = (1 + pooled) ** 3
+    calmer = (weight * pooled + own) / (weight + freedom)
+    wilder = own / np.maximum(freedom - 3, np.maximum(freedom / 2, 1))
+    return 1 / np.maximum(calmer, wilder)
 
 
 def complete(given: Prior, arms: Arms, revenue_squares: Numbers, price: float = np.nan) -> Prior:

@@ -83,7 +83,7 @@ def read_campaigns(
 
     def chunks() -> Iterator[Inputs]:
         done = 0
-        for batch in table.database.execute(
+        for batch in table.database.sql(
             f"SELECT {', '.join(selected)} FROM {rows}"
         ).to_arrow_reader(_ROWS_AT_ONCE):
             inputs = _inputs(batch, supplied, np.arange(done + 1, done + len(batch) + 1))

@@ -67,7 +67,8 @@ class Summary(Strict):
 
 
 Conversions = Annotated[
-    Annotated[list[Amount], Field(fail_fast=True), Tag("<prices>")] | Annotated[Summary, Tag("<summary>")],
+    Annotated[list[Amount], Field(fail_fast=True), Tag("<prices>")]
+    | Annotated[Summary, Tag("<summary>")],
     Discriminator(
         lambda value: {list: "<prices>", dict: "<summary>"}.get(type(value)),
         custom_error_type="rule",

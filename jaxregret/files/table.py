@@ -125,7 +125,11 @@ class Table:
                 fits = len(cells) == width or (
                     len(cells) >= named and not "".join(cells[width:]).strip()
                 )
-                fault = "" if fits else f"is damaged: the header has {named} cells, and it has {len(cells)}"
+                fault = (
+                    ""
+                    if fits
+                    else f"is damaged: the header has {named} cells, and it has {len(cells)}"
+                )
                 writer.writerow([*(cells + [""] * width)[:width], line, fault])
         self._view_csv(path, ",", numbered=True)
         return True

@@ -1,0 +1,80 @@
+"""How often the default priors' 90% interval holds the true gain."""
+
+import csv
+from collections import defaultdict
+
+import numpy as np
+
+import jaxregret as jr
+
+# Customers, conversion rates, price shapes and the share of sales that is refunded, by arm.
+SIMULATED = {
+    "price shapes 0.5 and 8, split 10/90": ((2000, 18000), (0.02, 0.024), (0.5, 8), 0),
+    "price shapes 8 and 0.5, split 10/90": ((2000, 18000), (0.02, 0.024), (8, 0.5), 0),
+    "30% of sales refunded": ((10000, 10000), (0.02, 0.024), (2, 2), 0.3),
+}
+# Each public file's amount column, and its id column where customers have several rows.
+PUBLIC = {
+    "hillstrom.csv": ("spend", None),
+    "repeat_users.csv": ("REVENUE", "USER_ID"),
+    "whale.csv": ("revenue", None),
+}
+PRICE = 50
+
+
+def coverage(samples, true_gain):
+    """`samples` holds each trial's two arms, as the number of customers and the non-zero amounts."""
+    from jaxregret.decision.default_priors import complete
+
+    totals = [[(n, (x > 0).sum(), x.sum(), x @ x) for n, x in trial] for trial in samples]
+    *arms, squares = np.moveaxis(np.array(totals, float), -1, 0)
+    arms = jr.Arms(*arms)
+    prior = complete(jr.Prior(*np.full((5, *squares.shape), np.nan)), arms, squares)
+    # The interval holds a value exactly when the gain exceeds it with a chance of 5% to 95%.
+    above = jr.decide_batch(arms, prior, [0, true_gain]).prob_best[:, 1]
+    return np.mean((above > 0.05) & (above < 0.95))
+
+
+def simulated_coverage(scenario, trials):
+    customers, rates, shapes, refunded = SIMULATED[scenario]
+    rng = np.random.default_rng(0)
+
+    def arm(size, rate, shape):
+        sales, refunds, _ = rng.multinomial(
+            size, [rate, refunded * rate, 1 - (1 + refunded) * rate]
+        )
+        return size, rng.gamma(shape, PRICE / shape, sales + refunds) * np.repeat(
+            [1, -1], [sales, refunds]
+        )
+
+    samples = [list(map(arm, customers, rates, shapes)) for _ in range(trials)]
+    return coverage(samples, (rates[1] - rates[0]) * PRICE * (1 - refunded))
+
+
+def amounts(folder, name):
+    """Every customer's amount in a public file, whatever the arm."""
+    amount, identity = PUBLIC[name]
+    totals = defaultdict(float)
+    with (folder / name).open(newline="") as file:
+        for at, row in enumerate(csv.DictReader(file)):
+            totals[row[identity] if identity else at] += float(row[amount])
+    return np.array(list(totals.values()))
+
+
+def split_coverage(spent, share, trials):
+    rng = np.random.default_rng(0)
+    bought, samples = spent[spent != 0], []
+    for _ in range(trials):
+        first = rng.random(len(bought)) < share
+        size = first.sum() + rng.binomial(len(spent) - len(bought), share)
+        samples.append([(size, bought[first]), (len(spent) - size, bought[~first])])
+    return coverage(samples, 0)
+
+
+def tables(data):
+    rows = [(f"Simulated: {name}", f"{simulated_coverage(name, 4000):.1%}") for name in SIMULATED]
+    for name in PUBLIC if data else ():
+        for share, label in ((0.5, "50/50"), (0.1, "10/90")):
+            found = split_coverage(amounts(data, name), share, 4000)
+            rows.append((f"A/A splits of `{name}`, {label}", f"{found:.1%}"))
+    yield ("4,000 trials each", "The 90% interval holds the truth"), rows

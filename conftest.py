@@ -1,0 +1,20 @@
+"""Settings for the tests and the doctests alike."""
+
+import os
+import shutil
+import tempfile
+
+import pytest
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    """Give all workers and subprocesses one fresh compile cache, apart from the user's."""
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        return
+    folder = tempfile.mkdtemp(prefix="jaxregret-tests-")
+    config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    os.environ.update(
+        XDG_CACHE_HOME=folder,
+        JAX_COMPILATION_CACHE_DIR=f"{folder}/jaxregret",
+        JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.2",
+    )

@@ -1,0 +1,123 @@
+import os
+import socket
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxregret as jr
+from jaxregret.batch import ladder
+from tests.conftest import ROOT
+from tests.reference import cases
+from tests.reference.cases import ORDINARY, PROB_SEND, REGRET
+
+
+def test_reference_cases_in_float64_whatever_the_callers_setting():
+    decision = jr.decide_batch(*cases.two_arms())
+    assert not jax.config.jax_enable_x64
+    assert all(isinstance(leaf, np.ndarray) for leaf in decision)
+    assert (decision.status == 0).all()
+    miss = np.abs(decision.regret - REGRET).max(axis=1)
+    assert (miss <= decision.error).all()
+    assert (decision.error <= np.where(ORDINARY, 1e-7, 1e-6) * REGRET.sum(axis=1)).all()
+    assert (np.abs(decision.prob_best[:, 1] - PROB_SEND) < np.where(ORDINARY, 1e-6, 1e-4)).all()
+
+
+def test_random_hard_cases_climb_until_they_are_right():
+    batch = cases.random_cases(600, seed=2, hard=True)
+    decision = jr.decide_batch(*batch)
+    assert (decision.status == 0).all()
+    loosest = np.argsort(decision.error / decision.regret.sum(axis=1))[-6:]
+    sharpest = np.argsort(batch.prior.alpha_price / batch.arms.customers.min(axis=1))[-6:]
+    for at in (*loosest, *sharpest):
+        regret, prob_best = cases.solve(*cases.one(batch, at))
+        assert (
+            np.abs(decision.regret[at] - regret).max() <= decision.error[at] <= 1e-6 * regret.sum()
+        )
+        assert_allclose(decision.prob_best[at], prob_best, atol=1e-3)
+
+
+def test_ordinary_campaigns_stay_on_the_first_rung_across_chunks(monkeypatch):
+    rungs, real = [], ladder.map_campaigns
+    monkeypatch.setattr(
+        ladder,
+        "map_campaigns",
+        lambda f, rung, part, *rest: (
+            rungs.append((rung, len(part.cost))) or real(f, rung, part, *rest)
+        ),
+    )
+    batch = cases.random_cases(10_000, seed=3, hard=False)
+    decision = jr.decide_batch(*batch)
+    assert rungs[0] == ("fast", 10_000)
+    assert sum(count for _, count in rungs[1:]) < 100
+    for at in (0, 4223, 4224, 9999):
+        assert_allclose(
+            decision.regret[at], cases.solve(*cases.one(batch, at))[0], atol=decision.error[at]
+        )
+    chunked = jr.decide_batch(*batch, chunk_size=777)
+    assert (np.abs(chunked.regret - decision.regret).max(axis=1) <= decision.error).all()
+
+
+def test_priors_by_campaign_or_by_arm_and_empty_batches():
+    arms, prior, cost = cases.two_arms(cases.TWO_ARMS[:2])
+    by_arm = jr.Prior(*(np.c_[field, field] for field in prior[:4]))
+    assert_allclose(jr.decide_batch(arms, prior, cost).regret, REGRET[:2], rtol=1e-8)
+    assert_allclose(jr.decide_batch(arms, by_arm, cost).regret, REGRET[:2], rtol=1e-8)
+    empty = jr.Arms(*np.zeros((3, 0, 2)))
+    assert jr.decide_batch(empty, jr.Prior(1, 1, 2, 1), [0, 0]).regret.shape == (0, 2)
+    with pytest.raises(ValueError, match=r"alpha has shape \(3,\)"):
+        jr.decide_batch(arms, prior._replace(alpha=[1, 1, 1]), cost)
+
+
+SHARDED = """
+import jax, numpy as np, jaxregret as jr
+from jaxregret.batch.devices import campaign_mesh
+from tests.reference import cases
+assert campaign_mesh(None).size == 3
+decision = jr.decide_batch(*cases.two_arms(cases.TWO_ARMS[:30]), chunk_size=14)
+assert (np.abs(decision.regret - cases.REGRET[:30]).max(axis=1) <= decision.error).all()
+"""
+
+
+def test_several_devices():
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", SHARDED], cwd=ROOT, env=environment, check=True)
+
+
+# The example as it is, but with Gloo's listener held to loopback, which no public option does.
+ON_LOOPBACK = """
+import functools, runpy, sys
+from jax._src.lib import xla_client
+xla = xla_client._xla
+xla.make_gloo_tcp_collectives = functools.partial(xla.make_gloo_tcp_collectives, hostname="127.0.0.1")
+sys.argv = sys.argv[1:]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def test_a_sweep_across_two_processes():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    environment = {key: value for key, value in os.environ.items() if "proxy" not in key.lower()}
+    command = [sys.executable, "-c", ON_LOOPBACK, "examples/two_hosts.py", address, "2"]
+    hosts = [
+        subprocess.Popen(
+            [*command, str(rank)],
+            cwd=ROOT,
+            env=environment | {"JAX_PLATFORMS": "cpu"},
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        for rank in range(2)
+    ]
+    try:
+        outputs = [host.communicate(timeout=120)[0] for host in hosts]
+    finally:
+        for host in hosts:
+            host.kill()
+    for output in outputs:
+        assert "2 devices: at cost 0.3 the regret of sending is 0.0125975" in output

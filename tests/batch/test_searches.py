@@ -1,0 +1,111 @@
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxregret as jr
+from jaxregret.batch import grid
+from jaxregret.batch.campaigns import as_campaigns
+from jaxregret.batch.intervals import gain_intervals
+from tests.reference import cases, oracle
+
+
+def whole(pieces):
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *pieces)
+
+
+def test_a_sweep_gives_each_row_its_own_campaign_in_bounded_pieces(monkeypatch):
+    monkeypatch.setattr(grid, "_CELLS_AT_ONCE", 40)
+    batch = cases.two_arms(cases.TWO_ARMS[:5])
+    vary = {
+        "prior_mean": [0.01, 0.2],
+        "prior_strength": [10, 300],
+        "alpha_price": [1, 4],
+        "cost:1": [0, 0.1],
+    }
+    pieces = list(jr.sweep(*batch, vary))
+    assert [len(piece.campaign) for piece in pieces] == [20] * 4
+    found = whole(pieces)
+    row = 2 * 16 + 0b1011
+    assert found.campaign[row] == 2
+    assert {name: values[row] for name, values in found.settings.items()} == {
+        "prior_mean": 0.2,
+        "prior_strength": 10,
+        "alpha_price": 4,
+        "cost:1": 0.1,
+    }
+    arms, prior, _ = cases.one(batch, 2)
+    regret, _ = cases.solve(arms, jr.Prior(2, 8, 4, prior.beta_price), [0, 0.1])
+    assert_allclose(found.decision.regret[row], regret, atol=found.decision.error[row])
+
+
+@pytest.mark.parametrize(
+    ("vary", "message"),
+    [
+        ({"gamma": [1]}, "cannot be varied"),
+        ({"alpha": [1], "prior_mean": [0.1]}, "same input"),
+        ({"alpha": []}, "list"),
+    ],
+)
+def test_a_bad_sweep_is_refused_at_once(vary, message):
+    with pytest.raises(ValueError, match=message):
+        jr.sweep(*cases.two_arms(), vary)
+
+
+def test_the_worst_case_is_never_beaten_by_a_dense_grid():
+    rng = np.random.default_rng(0)
+    customers = rng.integers(3000, 9000, (20, 2))
+    buyers = rng.binomial(customers, [0.03, 0.036])
+    arms = jr.Arms(customers, buyers, rng.gamma(2 * buyers, 25))
+    prior, cost = jr.Prior(1, 100, 2, 50), [0, 0.15]
+    ranges = {
+        "unit_cost": (0.1, 0.25),
+        "alpha": (0.5, 60),
+        "beta": (1, 3000),
+        "alpha_price": (0.6, 9),
+        "beta_price": (5, 2000),
+    }
+    found = jr.worst_case(arms, prior, cost, ranges)
+    dense = whole(
+        jr.sweep(arms, prior, cost, {name: np.linspace(*ends, 7) for name, ends in ranges.items()})
+    )
+
+    regret = dense.decision.regret.reshape(20, -1, 2)
+    assert (found.status == 0).all()
+    assert (found.max_regret >= regret.max(axis=1) - 1e-7).all()
+    assert (found.minimax == found.max_regret.argmin(axis=1)).all()
+    for action in range(2):
+        at = {name: values[:, action] for name, values in found.worst.items()}
+        there = jr.decide_batch(
+            arms, jr.Prior(*(at[key] for key in cases.PRIORS)), np.outer(at["unit_cost"], [0, 1])
+        )
+        assert_allclose(there.regret[:, action], found.max_regret[:, action], atol=1e-7)
+
+    def distance(settings):
+        own = prior._asdict() | {"unit_cost": 0.15}
+        return sum(
+            ((settings[name] - own[name]) / (high - low)) ** 2
+            for name, (low, high) in ranges.items()
+        )
+
+    turned = dense.decision.best.reshape(20, -1) != found.best[:, None]
+    turns = found.turns_to >= 0
+    assert (turns >= turned.any(axis=1)).all()
+    assert 3 < turns.sum() < 17
+    on_grid = np.where(turned, distance(dense.settings).reshape(20, -1), np.inf).min(axis=1)
+    assert (distance(found.nearest) <= on_grid + 1e-9)[turns].all()
+    near = found.nearest
+    edge = jr.decide_batch(
+        arms, jr.Prior(*(near[key] for key in cases.PRIORS)), np.outer(near["unit_cost"], [0, 1])
+    )
+    assert_allclose(np.diff(edge.expected_profit[turns]), 0, atol=1e-9)
+
+
+def test_gain_intervals_are_the_oracles_quantiles():
+    names = ["ordinary_02", "shape_1.05_00", "alpha_0.01_00", "all_convert_01"]
+    chosen = [case for case in cases.TWO_ARMS if case["name"] in names]
+    ends = gain_intervals(as_campaigns(*cases.two_arms(chosen), 1.0))[:, 1]
+    for case, pair in zip(chosen, ends, strict=True):
+        for level, end in zip((0.025, 0.975), pair, strict=True):
+            laws, (_, cost) = oracle.pair(**case["input"])
+            assert oracle.solve(laws, [0, cost + end])[1][0] == pytest.approx(level, abs=1e-6)

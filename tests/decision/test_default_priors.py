@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxregret as jr
+from benchmarks import calibration
+from jaxregret.decision import checks
+
+
+def test_the_pooled_recipe():
+    rng = np.random.default_rng(0)
+    arm = rng.choice(["b", "Control", "a"], 300_000)
+    revenue = (rng.random(300_000) < 0.05) * rng.gamma(3, 20, 300_000)
+    names, arms, prior = jr.summarize(arm, revenue)
+    prices = revenue[revenue > 0]
+    rate = len(prices) / len(revenue)
+    assert names == ("Control", "a", "b")
+    assert_allclose(arms.revenue, [revenue[arm == name].sum() for name in names])
+    assert_allclose(
+        [prior.alpha, prior.beta, prior.beta_price],
+        np.outer([1, (1 - rate) / rate, prices.mean()], np.ones(3)),
+    )
+    assert_allclose(prior.alpha_price, prices.mean() ** 2 / prices.var(), rtol=0.06)
+    assert_allclose(prior.rate_shape, 1 + prior.alpha_price)
+
+    in_cents = jr.summarize(arm, 100 * revenue).prior
+    assert_allclose(in_cents._replace(beta_price=in_cents.beta_price / 100), prior)
+
+
+@pytest.mark.parametrize(
+    "revenue",
+    [[0, 0, 0, 0, 9, 0], [9, 0, 9, 9, 9, 0], [9, 9, 9, 9, 9, 9], [9, -4, np.nan, 5, 0, 7]],
+    ids=["one buyer", "one price", "all buy", "refund and blank"],
+)
+def test_odd_tables_get_a_finite_decision(revenue):
+    _, arms, prior = jr.summarize([0, 0, 0, 1, 1, 1], revenue)
+    decision = jr.decide_batch(
+        jr.Arms(*(f[None] for f in arms)), jr.Prior(*(f[None] for f in prior)), [0, 0]
+    )
+    assert decision.status == 0
+    assert 0 < decision.regret.min() < 9
+
+
+@pytest.mark.parametrize(
+    ("arm", "revenue", "message"),
+    [
+        (["a", "b"], [0, 0], "Nobody bought"),
+        (["a", None], [1, 0], "missing"),
+        (["a", "b"], [5, -1], "Refunds exceed sales in the arm 'b'"),
+        (["a", "b"], [1], "shapes"),
+    ],
+)
+def test_tables_that_cannot_be_summarized(arm, revenue, message):
+    with pytest.raises(ValueError, match=message):
+        jr.summarize(arm, revenue)
+
+
+@pytest.mark.parametrize("scenario", calibration.SIMULATED)
+def test_the_90_percent_interval_covers_the_true_gain(scenario):
+    assert 0.86 <= calibration.simulated_coverage(scenario, trials=1500) <= 0.97
+
+
+@pytest.mark.parametrize("name", calibration.PUBLIC)
+@pytest.mark.parametrize("share", [0.5, 0.1])
+def test_a_a_splits_of_real_tests(public_data, name, share):
+    assert (
+        0.86
+        <= calibration.split_coverage(calibration.amounts(public_data, name), share, trials=1000)
+        <= 0.97
+    )
+
+
+@pytest.mark.parametrize("arms", [2, 3, 4, 7])
+def test_the_split_alarm_uses_the_chi_squared_law(arms):
+    from scipy import stats
+
+    customers = np.full(arms, 1000.0) + np.eye(arms)[0] * 250
+    [check] = checks.split(customers, np.ones(arms))
+    assert f"p = {stats.chisquare(customers).pvalue:.1g}" in check.message
