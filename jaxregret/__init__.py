@@ -10,17 +10,20 @@ if TYPE_CHECKING:
     from jaxregret.batch.grid import sweep as sweep
     from jaxregret.batch.ladder import decide_batch as decide_batch
     from jaxregret.batch.ladder import sensitivity_batch as sensitivity_batch
+    from jaxregret.batch.learning import fit_priors as fit_priors
     from jaxregret.batch.worst import worst_case as worst_case
     from jaxregret.decision.decide import decide as decide
     from jaxregret.decision.default_priors import summarize as summarize
     from jaxregret.decision.model import Posterior as Posterior
     from jaxregret.decision.model import posterior as posterior
-    from jaxregret.decision.sampling import decide_mc as decide_mc
+    from jaxregret.decision.monte_carlo import decide_mc as decide_mc
     from jaxregret.decision.sampling import regret as regret
     from jaxregret.decision.sampling import sample as sample
     from jaxregret.decision.sensitivity import sensitivity as sensitivity
     from jaxregret.decision.types import Arms as Arms
+    from jaxregret.decision.types import Cost as Cost
     from jaxregret.decision.types import Decision as Decision
+    from jaxregret.decision.types import Lift as Lift
     from jaxregret.decision.types import Prior as Prior
     from jaxregret.decision.types import Sensitivity as Sensitivity
     from jaxregret.decision.types import Status as Status
@@ -29,14 +32,16 @@ __version__ = "0.1.0"
 
 _NAMES = {
     "batch.ladder": ["decide_batch", "sensitivity_batch"],
+    "batch.learning": ["fit_priors"],
     "batch.grid": ["sweep"],
     "batch.worst": ["worst_case"],
     "decision.default_priors": ["summarize"],
     "decision.decide": ["decide"],
     "decision.model": ["Posterior", "posterior"],
-    "decision.sampling": ["decide_mc", "regret", "sample"],
+    "decision.sampling": ["regret", "sample"],
+    "decision.monte_carlo": ["decide_mc"],
     "decision.sensitivity": ["sensitivity"],
-    "decision.types": ["Arms", "Decision", "Prior", "Sensitivity", "Status"],
+    "decision.types": ["Arms", "Cost", "Decision", "Lift", "Prior", "Sensitivity", "Status"],
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_HOMES)

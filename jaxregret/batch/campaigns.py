@@ -5,12 +5,14 @@ from typing import TypeVar
 import jax
 import numpy as np
 
-from jaxregret.decision.types import Arms, Campaign, Numbers, Prior
+from jaxregret.decision.types import Arms, Campaign, Cost, Lift, Numbers, Prior
 
 Tree = TypeVar("Tree")
 
 
-def as_campaigns(arms: Arms, prior: Prior, cost: Numbers, margin: Numbers) -> Campaign:
+def as_campaigns(
+    arms: Arms, prior: Prior, cost: Numbers, margin: Numbers, lift: Lift | None = None
+) -> Campaign:
     """Check the shapes and broadcast, without copying. Priors and costs become `[campaigns, arms]`."""
     shape = np.shape(arms.customers)
     if len(shape) != 2 or shape[1] < 2:
@@ -31,11 +33,25 @@ def as_campaigns(arms: Arms, prior: Prior, cost: Numbers, margin: Numbers) -> Ca
         values = spread(name, field, (), shape[:1], shape)
         return np.broadcast_to(values[:, None] if values.ndim == 1 else values, shape)
 
+    def by_arm(name: str, field: Numbers) -> Numbers:
+        return (
+            None if field is None else np.broadcast_to(spread(name, field, shape[1:], shape), shape)
+        )
+
+    def scalar(name: str, field: Numbers) -> Numbers:
+        return np.broadcast_to(spread(name, field, (), shape[:1]), shape[:1])
+
+    cost, cost_sd = cost if isinstance(cost, Cost) else (cost, None)
+    if lift is not None:
+        mean = lift.mean * (np.arange(shape[1]) > 0) if np.ndim(lift.mean) == 0 else lift.mean
+        lift = Lift(by_arm("the lift's mean", mean), scalar("the lift's sd", lift.sd))
     return Campaign(
         Arms(*(spread(name, field, shape) for name, field in zip(Arms._fields, arms, strict=True))),
         Prior(*(by_campaign(*named) for named in zip(Prior._fields, prior, strict=True))),
-        np.broadcast_to(spread("cost", cost, shape[1:], shape), shape),
-        np.broadcast_to(spread("margin", margin, (), shape[:1]), shape[:1]),
+        by_arm("cost", cost),
+        scalar("margin", margin),
+        by_arm("the cost's sd", cost_sd),
+        lift,
     )
 
 

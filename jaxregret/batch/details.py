@@ -20,16 +20,20 @@ def details_of(
         by_arm["alpha_price"] + shape_follows[:, None, None] * by_arm["rate_shape"]
     )
     values = campaigns.prior._asdict()
+    slopes = {name: by.sum(axis=2) for name, by in by_arm.items()} | {"margin": found.margin}
+    swings = {name: (by * values[name][:, None]).sum(axis=2) for name, by in by_arm.items()}
+    swings["margin"] = found.margin * campaigns.margin[:, None]
+    if campaigns.lift is not None:
+        slopes |= {"lift_mean": found.lift.mean[..., 1:].sum(axis=2), "lift_sd": found.lift.sd}
+        swings["lift_mean"] = (found.lift.mean * campaigns.lift.mean[:, None]).sum(axis=2)
+        swings["lift_sd"] = found.lift.sd * campaigns.lift.sd[:, None]
     return Details(
-        gain_interval=gain_intervals(campaigns, method=method),
+        gain_interval=gain_intervals(campaigns, profit, method),
         break_even_cost=cost + profit - profit[:, :1],
         turning_cost=cost + profit - others.max(axis=2),
         posterior=update(campaigns.arms, campaigns.prior),
         cost_slopes=found.cost,
-        slopes={name: slopes.sum(axis=2) for name, slopes in by_arm.items()}
-        | {"margin": found.margin},
-        swings={
-            name: (slopes * values[name][:, None]).sum(axis=2) for name, slopes in by_arm.items()
-        }
-        | {"margin": found.margin * campaigns.margin[:, None]},
+        cost_sd_slopes=found.cost_sd,
+        slopes=slopes,
+        swings=swings,
     )

@@ -11,7 +11,7 @@ from jaxregret.batch.campaigns import as_campaigns, take
 from jaxregret.batch.ladder import climb
 from jaxregret.batch.settings import check_names, with_settings
 from jaxregret.decision.decide import decide_campaign
-from jaxregret.decision.types import Arms, Campaign, Decision, Numbers, Prior
+from jaxregret.decision.types import Arms, Campaign, Decision, Lift, Numbers, Prior
 
 _CELLS_AT_ONCE = 4224 * 64  # Rows times arms. For two arms, a whole number of the fast chunks.
 
@@ -49,6 +49,7 @@ def sweep(
     vary: Mapping[str, Numbers],
     *,
     margin: Numbers = 1.0,
+    lift: Lift | None = None,
     chunk_size: int | None = None,
     mesh: Mesh | None = None,
 ) -> Iterator[SweepPiece]:
@@ -66,7 +67,7 @@ def sweep(
     >>> piece.decision.best.tolist()
     [1, 0]
     """
-    campaigns = as_campaigns(arms, prior, cost, margin)
+    campaigns = as_campaigns(arms, prior, cost, margin, lift)
     check_names(vary, campaigns.cost.shape[1])
     axes = {name: np.asarray(values, np.float64) for name, values in vary.items()}
     for name, values in axes.items():

@@ -1,6 +1,7 @@
 """Decisions for many campaigns, each at the lowest resolution that meets the promised error."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import jax
@@ -9,9 +10,18 @@ from jax.sharding import Mesh
 
 from jaxregret.batch.campaigns import as_campaigns, take
 from jaxregret.batch.devices import Chunk, campaign_mesh, map_campaigns
-from jaxregret.decision.decide import Resolution, decide_campaign
+from jaxregret.decision.decide import Resolution, decide_campaign, has_fast_method
 from jaxregret.decision.sensitivity import campaign_sensitivity
-from jaxregret.decision.types import Arms, Campaign, Decision, Numbers, Prior, Sensitivity, Status
+from jaxregret.decision.types import (
+    Arms,
+    Campaign,
+    Decision,
+    Lift,
+    Numbers,
+    Prior,
+    Sensitivity,
+    Status,
+)
 
 Result = TypeVar("Result", Decision, Sensitivity)
 
@@ -24,6 +34,7 @@ _CHUNKS: dict[Resolution, Chunk] = {
     "finest": Chunk(1),
 }
 _FEW = 16
+_NESTED_WORK = 20  # How many times larger the arrays of an uncertain cost are.
 _PROMISED_ERROR = 1e-6  # As a share of the sum of the regrets.
 
 
@@ -36,16 +47,20 @@ def climb(
     """Apply `function` at rising resolutions to the campaigns that still need it."""
     mesh = campaign_mesh(mesh)
     count, arms = campaigns.cost.shape
+    if campaigns.cost_sd is not None and (known := ~campaigns.cost_sd.any(axis=1)).any():
+        return _apart(partial(climb, function, chunk_size=chunk_size, mesh=mesh), campaigns, known)
     ladder = list(_CHUNKS)
     few = count <= _FEW
-    if few:
+    if few and campaigns.cost_sd is None and campaigns.lift is None:
         ladder = ladder[2:]  # The lower rungs would take longer to compile than they can save.
-    elif arms > 2:
+    elif not has_fast_method(campaigns):
         ladder = ladder[1:]
+
+    work = arms**2 // 4 * (1 if campaigns.cost_sd is None else _NESTED_WORK)
 
     def at(resolution: Resolution, campaigns: Campaign) -> Result:
         block, steps, _ = _CHUNKS[resolution]
-        chunk = Chunk(1, hasty=True) if few else Chunk(max(1, block * 4 // arms**2), steps)
+        chunk = Chunk(1, hasty=True) if few else Chunk(max(1, block // work), steps)
         return map_campaigns(function, resolution, campaigns, chunk.on(mesh, chunk_size), mesh)
 
     if count == 0:
@@ -63,6 +78,19 @@ def climb(
     return result
 
 
+def _apart(solve: Callable[[Campaign], Result], campaigns: Campaign, known: Numbers) -> Result:
+    """Campaigns with known costs are a thousand times quicker, so they are solved on their own."""
+    plain = solve(take(campaigns, known)._replace(cost_sd=None))
+    if isinstance(plain, Sensitivity):
+        plain = plain._replace(cost_sd=plain.cost * 0)
+    if known.all():
+        return plain
+    places = np.argsort(np.argsort(~known, kind="stable"))
+    return jax.tree.map(
+        lambda *parts: np.concatenate(parts)[places], plain, solve(take(campaigns, ~known))
+    )
+
+
 def _unfinished(result: Decision | Sensitivity) -> np.ndarray:
     decision = result if isinstance(result, Decision) else result.decision
     loose = decision.error > _PROMISED_ERROR * sum(decision.regret.T)
@@ -75,6 +103,7 @@ def decide_batch(
     cost: Numbers,
     *,
     margin: Numbers = 1.0,
+    lift: Lift | None = None,
     chunk_size: int | None = None,
     mesh: Mesh | None = None,
 ) -> Decision:
@@ -83,8 +112,9 @@ def decide_batch(
     Args:
         arms: Each field `[campaigns, arms]`.
         prior: Each field a scalar, `[campaigns]` or `[campaigns, arms]`.
-        cost: `[arms]` or `[campaigns, arms]`.
+        cost: `[arms]` or `[campaigns, arms]`, or a `Cost` of two such.
         margin: A scalar or `[campaigns]`.
+        lift: Its `mean` a scalar or shaped like `cost`, and its `sd` like `margin`.
         chunk_size: The most campaigns in one compiled call. The default suits the device.
         mesh: The devices to use. Across hosts, every process makes the same call.
 
@@ -93,7 +123,7 @@ def decide_batch(
     >>> decision.best.tolist(), [Status(code).name for code in decision.status]
     ([1, -1], ['OK', 'INVALID_DATA'])
     """
-    return climb(decide_campaign, as_campaigns(arms, prior, cost, margin), chunk_size, mesh)
+    return climb(decide_campaign, as_campaigns(arms, prior, cost, margin, lift), chunk_size, mesh)
 
 
 def sensitivity_batch(
@@ -102,8 +132,11 @@ def sensitivity_batch(
     cost: Numbers,
     *,
     margin: Numbers = 1.0,
+    lift: Lift | None = None,
     chunk_size: int | None = None,
     mesh: Mesh | None = None,
 ) -> Sensitivity:
     """`sensitivity` as `decide_batch` runs it. Derivatives in priors are `[campaigns, actions, arms]`."""
-    return climb(campaign_sensitivity, as_campaigns(arms, prior, cost, margin), chunk_size, mesh)
+    return climb(
+        campaign_sensitivity, as_campaigns(arms, prior, cost, margin, lift), chunk_size, mesh
+    )

@@ -11,7 +11,7 @@ import numpy as np
 from jaxregret.batch.campaigns import take
 from jaxregret.batch.ladder import climb
 from jaxregret.decision.decide import decide_campaign
-from jaxregret.decision.sampling import simulate_campaign
+from jaxregret.decision.monte_carlo import simulate_campaign
 from jaxregret.decision.sensitivity import campaign_sensitivity, differentiate
 from jaxregret.decision.types import Campaign, Decision, Sensitivity
 

@@ -1,4 +1,4 @@
-"""The nearest setting at which another action is best. Expected profits decide it, in closed form."""
+"""The nearest setting at which another action is best. Expected profits decide it."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ import optax
 from jax import Array, lax
 
 from jaxregret.batch.box import OPTIMISER, Box
-from jaxregret.decision.conjugate import expected_profit
+from jaxregret.decision.lift import quick_profit
 from jaxregret.decision.types import Campaign
 
 _STARTS, _STEPS, _HALVINGS = 4, 120, 44
@@ -49,7 +49,7 @@ def nearest_turn(question: tuple[Campaign, Array, Array, Array], box: Box) -> tu
     arms = jnp.arange(len(campaign.cost))
 
     def rivals(point: Array) -> Array:
-        profit = expected_profit(box.apply(campaign, shape_follows, point))
+        profit = quick_profit(box.apply(campaign, shape_follows, point))
         return jnp.where(arms == best, -jnp.inf, profit - profit[best])
 
     def lead(point: Array) -> Array:

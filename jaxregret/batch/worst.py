@@ -13,7 +13,7 @@ from jaxregret.batch.devices import Chunk, campaign_mesh, map_campaigns
 from jaxregret.batch.methods import EXACT
 from jaxregret.batch.settings import check_names
 from jaxregret.batch.turning import nearest_turn
-from jaxregret.decision.types import Arms, Campaign, Numbers, Prior, Status
+from jaxregret.decision.types import Arms, Campaign, Lift, Numbers, Prior, Status
 
 _STARTS, _STEPS = 6, 80
 _SETTLED = 1e-7  # A step this short changes a regret near its peak by about its square.
@@ -150,6 +150,7 @@ def worst_case(
     ranges: Mapping[str, Numbers],
     *,
     margin: Numbers = 1.0,
+    lift: Lift | None = None,
     log: Collection[str] = (),
 ) -> WorstCase:
     """Search a box of settings by gradient, for the largest regrets and the nearest turn.
@@ -165,7 +166,7 @@ def worst_case(
     >>> found.turns_to.tolist(), found.nearest["unit_cost"].round(3).tolist()
     ([0], [1.663])
     """
-    campaigns = as_campaigns(arms, prior, cost, margin)
+    campaigns = as_campaigns(arms, prior, cost, margin, lift)
     check_names(ranges, campaigns.cost.shape[1])
     if len(campaigns.cost) == 0:
         raise ValueError("There are no campaigns.")

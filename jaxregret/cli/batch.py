@@ -34,21 +34,37 @@ def answer(inputs: Inputs, *, details: bool) -> tuple[dict[str, Any], int]:
     return rows.table(inputs, decision.status, columns)
 
 
+def decide_segments(
+    loader: Loader, file: Path, by: tuple[str, ...], output: Path | None, *, details: bool
+) -> int:
+    """Write a row for each segment of a customer table."""
+    protect([file, loader.priors], output)
+    with table_writer(output) as write:
+        columns, unanswered = answer(loader.segments(file, by), details=details)
+        write(columns)
+    return finish_rows(unanswered)
+
+
 @click.command(epilog=_EPILOG)
 @click.argument("file", type=options.PATH)
 @options.output_option
 @click.option(
     "--details", is_flag=True, help="Add the gain's interval, the error and the sensitivities."
 )
+@options.by_option
 @options.campaign_options
-def command(file: Path, *, output: Path | None, details: bool, **loading: Any) -> int:
+def command(
+    file: Path, *, output: Path | None, details: bool, by: tuple[str, ...], **loading: Any
+) -> int:
     """Decide many campaigns, and write a row for each in the input's order.
 
     FILE is JSON Lines with one input object a line, or a CSV, Parquet or xlsx table with the
     columns n_control, buyers_control, revenue_control, n_test, buyers_test, revenue_test,
     unit_cost and any priors. A bad row gets its reason in `status`, and the exit code is 1.
     """
-    protect([file], output)
+    if by:
+        return decide_segments(Loader(**loading), file, by, output, details=details)
+    protect([file, loading["priors"]], output)
     unanswered = 0
     with (
         table_writer(output) as write,

@@ -26,6 +26,11 @@ Examples:
 Other commands, each with its own --help:
   jaxregret batch    many campaigns, a row each
   jaxregret sweep    how the decision depends on the cost and the priors
+  jaxregret size     whether more testing pays, and how much
+  jaxregret priors   learn priors from past campaigns
+  jaxregret report   one page to hand on
+  jaxregret plan     the cheapest sequence of actions, from a marketing log
+  jaxregret cost     forecast what engaging a customer will cost
   jaxregret schema   the JSON Schema of an input file
 """
 
@@ -61,6 +66,8 @@ Other commands, each with its own --help:
     metavar="S",
     help="The Monte Carlo seed.  [default: 0]",
 )
+@options.by_option
+@options.output_option
 @options.split_option
 @options.campaign_options
 @click.version_option(__version__, prog_name="jaxregret", message="%(prog)s %(version)s")
@@ -73,9 +80,11 @@ def command(
     method: str,
     samples: float | None,
     seed: int | None,
+    by: tuple[str, ...],
+    output: Path | None,
     split: tuple[str, ...],
     **loading: Any,
-) -> None:
+) -> int:
     """Is the campaign worth sending, and what would being wrong cost?
 
     FILE is a JSON object, - for one on stdin, or a table with a row a customer (CSV, TSV, Parquet,
@@ -92,6 +101,20 @@ def command(
     if str(file) != "-" and not file.exists():
         raise InputError(
             f"There is no file {file}.{nearest(str(file), COMMANDS)} See jaxregret --help."
+        )
+    if by:
+        if explain or split or method == "mc":
+            raise InputError(
+                "--by gives a table of exact results, so it takes no --explain, --split or --method mc."
+            )
+        from jaxregret.cli.batch import decide_segments
+
+        return decide_segments(Loader(**loading), file, by, output, details=details)
+    if output is not None:
+        raise InputError("-o writes the table of --by. To keep one decision, redirect stdout.")
+    if audience is not None and not explain:
+        raise InputError(
+            "--audience goes with --explain. For the value of more testing, see `jaxregret size`."
         )
     inputs = Loader(**loading).one(file)
     planned = planned_split(split, inputs)
@@ -111,3 +134,4 @@ def command(
     else:
         decision, _ = decide_one(inputs, solver, planned)
         print_json(brief(inputs.actions, inputs.is_pair, take(decision, 0)))
+    return 0

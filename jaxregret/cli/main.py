@@ -13,10 +13,19 @@ import click
 
 from jaxregret.errors import InputError
 
-COMMANDS = ("batch", "sweep", "schema")
+COMMANDS = ("batch", "sweep", "size", "priors", "report", "plan", "cost", "schema")
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 
-_EXTRA = {"chardet", "duckdb", "jinja2", "matplotlib", "pyarrow", "python_calamine", "sklearn"}
+_EXTRA = {
+    "chardet",
+    "duckdb",
+    "jinja2",
+    "markupsafe",
+    "matplotlib",
+    "pyarrow",
+    "python_calamine",
+    "sklearn",
+}
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 import click
 
+from jaxregret.decision.types import Cost
 from jaxregret.errors import InputError, quoted
-from jaxregret.files.inputs import POSITIVE, Rule
+from jaxregret.files.inputs import AMOUNT, COST, POSITIVE, Rule
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Decorator = Callable[[Function], Function]
@@ -41,6 +42,12 @@ class Number(click.ParamType):
     ) -> float:
         """The number."""
         return number(str(value), self.rule, param.opts[-1] if param else "The value")
+
+
+def uncertain(text: str, what: str) -> Cost:
+    """`MEAN` or `MEAN:SD` from the command line."""
+    mean, colon, sd = text.partition(":")
+    return Cost(number(mean, COST, what), number(sd, AMOUNT, f"The sd in {what}") if colon else 0.0)
 
 
 def assignments(texts: Sequence[str], option: str, *, bare: bool = False) -> dict[str, str]:
@@ -81,11 +88,17 @@ campaign_options = together(
     click.option(
         "--cost",
         multiple=True,
-        metavar="[ARM=]COST",
+        metavar="[ARM=]COST[:SD]",
         help="An arm's cost per customer, or that of every arm but the control.",
     ),
     click.option(
         "--margin", type=Number(POSITIVE), help="The share of revenue that is profit.  [default: 1]"
+    ),
+    click.option(
+        "--priors",
+        type=PATH,
+        metavar="FILE",
+        help="Use the priors that `jaxregret priors` learned.",
     ),
     click.option(
         "--set",
@@ -121,6 +134,12 @@ output_option = click.option(
 )
 plot_option = click.option(
     "--plot", type=PATH, metavar="FILE", help="Draw a chart, as .svg or .png."
+)
+by_option = click.option(
+    "--by",
+    multiple=True,
+    metavar="COLUMN",
+    help="Customer table: decide each segment of this column. Repeatable.",
 )
 split_option = click.option(
     "--split",

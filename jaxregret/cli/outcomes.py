@@ -9,7 +9,7 @@ from jaxregret.cli.options import assignments, number
 from jaxregret.cli.runtime import say
 from jaxregret.decision import checks
 from jaxregret.decision.checks import Check
-from jaxregret.decision.types import Decision, Numbers, Status
+from jaxregret.decision.types import Arms, Campaign, Decision, Numbers, Sizing, Status
 from jaxregret.errors import InputError, listed
 from jaxregret.files.inputs import POSITIVE, Inputs
 from jaxregret.files.names import position
@@ -44,6 +44,7 @@ def planned_split(texts: Sequence[str], inputs: Inputs) -> Numbers:
 def decide_one(inputs: Inputs, method: "Method", planned: Numbers) -> tuple[Decision, list[Check]]:
     """The decision, which keeps its leading axis, and the checks that fired."""
     from jaxregret.batch.campaigns import take
+    from jaxregret.batch.methods import EXACT
 
     decision = method.decide(inputs.campaigns)
     if decision.status[0] != Status.OK:
@@ -53,8 +54,13 @@ def decide_one(inputs: Inputs, method: "Method", planned: Numbers) -> tuple[Deci
         inputs.revenue_squares[0],
         int(decision.best[0]),
     )
+
+    def choose(arms: Arms) -> str | None:
+        other = EXACT.decide(inputs.campaigns._replace(arms=take(arms, None))).best[0]
+        return inputs.actions[other] if other not in (best, -1) else None
+
     found = [
-        *checks.one_order(campaign, inputs.largest, squares, inputs.arm_names, inputs.actions),
+        *checks.one_order(campaign.arms, inputs.largest, squares, inputs.arm_names, choose),
         *checks.price_spread(campaign.arms, squares, inputs.given.alpha_price[0, 0]),
         *checks.prior_decides(campaign, inputs.actions, best),
         *(checks.split(campaign.arms.customers, planned) if planned is not None else ()),
@@ -73,3 +79,14 @@ def outcome_of(inputs: Inputs, method: "Method", planned: Numbers) -> Outcome:
     details = details_of(inputs.campaigns, inputs.shape_follows, decision, method)
     figures = take((inputs.campaigns, inputs.shape_follows, decision, details), 0)
     return Outcome(inputs.actions, inputs.arm_names, *figures, found, simulated=method is not EXACT)
+
+
+def sizing_of(campaign: Campaign, decision: Decision, audience: float) -> Sizing:
+    """The best further test for one campaign."""
+    from jaxregret.batch.sizing import MOST_ARMS, size_test
+
+    if len(campaign.cost) > MOST_ARMS:
+        raise InputError(
+            f"A test can be sized for up to {MOST_ARMS} arms, and this has {len(campaign.cost)}."
+        )
+    return size_test(campaign, decision, audience)

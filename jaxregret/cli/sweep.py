@@ -201,7 +201,7 @@ def command(
     if plot and worst_case:
         raise InputError("--plot draws the grid, so it cannot go with --worst-case.")
     form, average = (chart_form(plot), _Average(axes)) if plot else ("", None)
-    protect([file], output, plot)
+    protect([file, loading["priors"]], output, plot)
 
     unanswered, varied = 0, {axis.name: float(axis.values[0]) for axis in axes}
     with table_writer(output) as write, Loader(**loading).many(file, varied) as source:

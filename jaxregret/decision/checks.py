@@ -1,12 +1,11 @@
 """Signs that one campaign's decision rests on less than it seems to. NumPy only."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxregret.decision.conjugate import expected_profit, update
 from jaxregret.decision.default_priors import relative_variance
 from jaxregret.decision.types import Arms, Campaign, Numbers
 from jaxregret.errors import quoted
@@ -23,31 +22,28 @@ class Check(NamedTuple):
     message: str
 
 
-def _choice(campaign: Campaign) -> int | None:
-    finite = (update(campaign.arms, campaign.prior).rate_shape > 1).all()
-    return int(np.argmax(expected_profit(campaign))) if finite else None
-
-
 def one_order(
-    campaign: Campaign,
+    arms: Arms,
     largest: Numbers,
     squares: Numbers,
     names: Sequence[str],
-    actions: Sequence[str],
+    choose: Callable[[Arms], str | None],
 ) -> Iterator[Check]:
-    """The best action changes without an arm's largest order, or that order is most of its variance."""
-    (customers, buyers, revenue), best = campaign.arms, _choice(campaign)
+    """The best action changes without an arm's largest order, or that order is most of its variance.
+
+    `choose` gives the best action for other data, or None if it is the same as now.
+    """
+    customers, buyers, revenue = arms
     for arm in np.flatnonzero(largest > 0):
         order = np.where(np.arange(len(names)) == arm, largest, 0)
-        other = _choice(
-            campaign._replace(arms=Arms(customers, buyers - (order > 0), revenue - order))
-        )
-        found = f"One order of {largest[arm]:,.6g} in {quoted(names[arm])}"
+        left = buyers - (order > 0)
+        other = choose(Arms(customers, left, np.maximum(revenue - order, 0) * (left > 0)))
+        found = f"One order of {largest[arm]:,.10g} in {quoted(names[arm])}"
         advice = "Confirm that it is real, and test more before relying on it."
-        if other is not None and other != best:
+        if other is not None:
             yield Check(
                 "one_order",
-                f"{found} decides the result: without it {quoted(actions[other])} is best. {advice}",
+                f"{found} decides the result: without it {quoted(other)} is best. {advice}",
             )
         elif buyers[arm] >= _ENOUGH_BUYERS and largest[arm] ** 2 > squares[arm] / 2:
             share = largest[arm] / max(revenue[arm], largest[arm])
@@ -71,7 +67,7 @@ def price_spread(arms: Arms, squares: Numbers, alpha_price: float) -> Iterator[C
         yield Check(
             "price_spread",
             f"alpha_price is {alpha_price:g}, but the prices' spread gives {shape:.3g}, so the "
-            f"intervals are too {effect}. Leave alpha_price out to take it from the data.",
+            f"intervals are too {effect}. Give no alpha_price, and it comes from the data.",
         )
 
 

@@ -5,19 +5,34 @@ from typing import Literal
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
-from jaxregret.decision.exact import pair, panels
+from jaxregret.decision.exact import coupled, pair, panels, uncertain_cost
+from jaxregret.decision.exact.panels import Grid
+from jaxregret.decision.lift import Kernel
 from jaxregret.decision.model import Posterior, as_campaign
-from jaxregret.decision.types import Arms, Campaign, Decision, Numbers, Prior
-from jaxregret.decision.verdict import Tolerance, conclude
+from jaxregret.decision.types import Arms, Campaign, Cost, Decision, Lift, Numbers, Prior
+from jaxregret.decision.verdict import Integrals, Law, Tolerance, conclude
 
 Resolution = Literal["fast", "standard", "fine", "finest"]
 
-_METHODS = {
-    "fast": (pair.integrate, Tolerance(1e-7, 1e-6)),
-    "standard": (partial(panels.integrate, panels.Grid(64, 7, 20.0)), Tolerance(1e-4, 1e-3)),
-    "fine": (partial(panels.integrate, panels.Grid(256, 16, 26.0)), Tolerance(1e-6, 1e-3)),
-    "finest": (partial(panels.integrate, panels.Grid(16384, 96, 28.0)), Tolerance(1e-6, 1e-3)),
+_GRIDS = {
+    "standard": Grid(64, 7, 20.0),
+    "fine": Grid(256, 16, 26.0),
+    "finest": Grid(16384, 96, 28.0),
+}
+# An uncertain cost nests one rule in another, which the finest grid could not afford.
+_NESTED_GRIDS = _GRIDS | {"finest": Grid(2048, 32, 26.0)}
+_COUPLED = {
+    "standard": coupled.Resolution(Grid(64, 2, 20.0), Grid(24, 5, 20.0), 32),
+    "fine": coupled.Resolution(Grid(192, 2, 24.0), Grid(64, 8, 24.0), 96),
+    "finest": coupled.Resolution(Grid(1024, 2, 26.0), Grid(160, 12, 26.0), 320),
+}
+_TOLERANCES = {
+    "fast": Tolerance(1e-7, 1e-6),
+    "standard": Tolerance(1e-4, 1e-3),
+    "fine": Tolerance(1e-6, 1e-3),
+    "finest": Tolerance(1e-6, 1e-3),
 }
 _FLOAT32_TOLERANCE = Tolerance(1e-3, 1e-3)
 
@@ -28,6 +43,7 @@ def decide(
     cost: Numbers,
     *,
     margin: Numbers = 1.0,
+    lift: Lift | None = None,
     resolution: Resolution = "standard",
 ) -> Decision:
     """The best action for one campaign and the regret of each, without sampling.
@@ -38,8 +54,9 @@ def decide(
     Args:
         arms: The test's counts and revenues.
         prior: The priors.
-        cost: What each action costs per customer, `[arms]`.
+        cost: What each action costs per customer, `[arms]`, or a `Cost` if that is uncertain.
         margin: The share of revenue that is profit.
+        lift: A prior on the lift, which couples the arms.
         resolution: `"fast"` serves two arms with about 30 buyers each or more. `"fine"` and
             `"finest"` serve where `"standard"` reports `Status.IMPRECISE`.
 
@@ -48,15 +65,49 @@ def decide(
     >>> int(decision.best), [round(regret, 4) for regret in decision.regret.tolist()]
     (1, [0.1353, 0.0126])
     """
-    if resolution not in _METHODS:
-        raise ValueError(f"resolution is {resolution!r}, but must be one of {list(_METHODS)}.")
-    return decide_campaign(as_campaign(arms, prior, cost, margin), resolution)
+    return decide_campaign(as_campaign(arms, prior, cost, margin, lift), resolution)
+
+
+def _integrate(
+    resolution: Resolution, belief: Law | coupled.Mixture, cost: Cost, best: Array
+) -> Integrals:
+    if isinstance(belief, Law) and cost.sd is None:
+        if resolution == "fast":
+            return pair.integrate(belief, cost.mean, best)
+        return panels.integrate(_GRIDS[resolution], belief, cost.mean, best)
+    if isinstance(belief, Law):
+        grid = _NESTED_GRIDS[resolution]
+        return uncertain_cost.compare(grid, panels.tabulate(grid, belief), *cost, best)
+
+    def compare(table: panels.Table) -> Integrals:
+        grid = _COUPLED[resolution].conditional
+        if cost.sd is None:
+            return panels.compare(grid, table, cost.mean, best)
+        return uncertain_cost.compare(grid, table, *cost, best)
+
+    return coupled.average(belief, compare, cost.mean)
+
+
+def couple(resolution: Resolution, law: Law, kernel: Kernel) -> coupled.Mixture:
+    """The posterior under a lift prior."""
+    return coupled.couple(_COUPLED[resolution], law, kernel)
+
+
+def has_fast_method(campaign: Campaign) -> bool:
+    """Whether `resolution="fast"` applies to this campaign, or to these many."""
+    return campaign.cost.shape[-1] == 2 and campaign.cost_sd is None and campaign.lift is None
 
 
 @partial(jax.jit, static_argnames="resolution")
 def decide_campaign(campaign: Campaign, resolution: Resolution) -> Decision:
     """`decide` for inputs that are already cast and checked."""
-    integrate, tolerance = _METHODS[resolution]
-    if campaign.cost.dtype == jnp.float32:
-        tolerance = _FLOAT32_TOLERANCE
-    return conclude(campaign, integrate, tolerance)
+    if resolution not in _TOLERANCES:
+        raise ValueError(f"resolution is {resolution!r}, but must be one of {list(_TOLERANCES)}.")
+    if resolution == "fast" and not has_fast_method(campaign):
+        raise ValueError('resolution="fast" takes two arms, known costs and no lift.')
+    tolerance = (
+        _FLOAT32_TOLERANCE if campaign.cost.dtype == jnp.float32 else _TOLERANCES[resolution]
+    )
+    return conclude(
+        campaign, partial(couple, resolution), partial(_integrate, resolution), tolerance
+    )

@@ -11,7 +11,7 @@ from jax.scipy.special import gammaln
 
 from jaxregret.decision.arithmetic import STIRLING, polynomial
 from jaxregret.decision.conjugate import mean_revenue, update
-from jaxregret.decision.types import Arms, Campaign, Numbers, Prior, Status
+from jaxregret.decision.types import Arms, Campaign, Cost, Lift, Numbers, Prior, Status
 
 _STIRLING_FROM = 8.0  # Five terms of Stirling's series are good to 2e-13 from here on.
 
@@ -66,9 +66,14 @@ def validity(campaign: Campaign) -> Array:
     data = (buyers >= 0) & (buyers <= customers) & (revenue >= 0)
     data &= jnp.isfinite(customers + revenue) & ((buyers > 0) | (revenue == 0))
     money = jnp.all(jnp.isfinite(campaign.cost)) & _all_positive([campaign.margin])
+    priors = _all_positive(jax.tree.leaves(campaign.prior))
+    if campaign.cost_sd is not None:
+        money &= jnp.all((campaign.cost_sd >= 0) & (campaign.cost_sd < jnp.inf))
+    if campaign.lift is not None:
+        priors &= jnp.all(jnp.isfinite(campaign.lift.mean)) & _all_positive([campaign.lift.sd])
     rules = {
         Status.INVALID_DATA: jnp.all(data),
-        Status.INVALID_PRIOR: _all_positive(jax.tree.leaves(campaign.prior)),
+        Status.INVALID_PRIOR: priors,
         Status.INVALID_COST: money,
         Status.INFINITE_MEAN: jnp.all(post.rate_shape > 1),
         Status.OUT_OF_RANGE: _all_positive([campaign.margin * mean_revenue(post)]),
@@ -83,9 +88,12 @@ def _all_positive(arrays: Iterable[Array]) -> Array:
     return jnp.stack([jnp.all((values > 0) & (values < jnp.inf)) for values in arrays]).all()
 
 
-def as_campaign(arms: Arms, prior: Prior | Posterior, cost: Numbers, margin: Numbers) -> Campaign:
+def as_campaign(
+    arms: Arms, prior: Prior | Posterior, cost: Numbers, margin: Numbers, lift: Lift | None = None
+) -> Campaign:
     """Check the shapes, and cast to float before any integer can overflow on its way into `jit`."""
-    given = [field for field in (*arms, *prior, cost, margin) if field is not None]
+    cost, cost_sd = cost if isinstance(cost, Cost) else (cost, None)
+    given = [arms, prior, cost, margin, cost_sd, lift]
     floats = [
         leaf
         for leaf in jax.tree.leaves(given)
@@ -97,7 +105,8 @@ def as_campaign(arms: Arms, prior: Prior | Posterior, cost: Numbers, margin: Num
     def cast(field: Numbers) -> Numbers:
         return None if field is None else jnp.asarray(field, dtype)
 
-    campaign = Campaign(Arms(*map(cast, arms)), Prior(*map(cast, prior)), cast(cost), cast(margin))
+    campaign = Campaign(Arms(*map(cast, arms)), Prior(*map(cast, prior)), *map(cast, given[2:5]))
+    lift = None if lift is None else Lift(*map(cast, lift))
     shape = campaign.arms.customers.shape
     if len(shape) != 1 or shape == (0,):
         raise ValueError(
@@ -107,11 +116,16 @@ def as_campaign(arms: Arms, prior: Prior | Posterior, cost: Numbers, margin: Num
     expected = [(name, field, [shape]) for name, field in campaign.arms._asdict().items()]
     expected += [(name, field, [(), shape]) for name, field in campaign.prior._asdict().items()]
     expected += [("cost", campaign.cost, [shape]), ("margin", campaign.margin, [()])]
+    expected += [("the cost's sd", campaign.cost_sd, [shape])]
+    if lift is not None:
+        expected += [("the lift's mean", lift.mean, [(), shape]), ("the lift's sd", lift.sd, [()])]
     for name, field, allowed in expected:
         if field is not None and field.shape not in allowed:
             wanted = " or ".join(map(str, allowed))
             raise ValueError(f"{name} has shape {field.shape}, but must have shape {wanted}.")
-    return campaign
+    if lift is not None and lift.mean.ndim == 0:
+        lift = lift._replace(mean=jnp.full(shape, lift.mean).at[0].set(0))
+    return campaign._replace(lift=lift)
 
 
 def posterior(arms: Arms, prior: Prior | Posterior) -> Posterior:

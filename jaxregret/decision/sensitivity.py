@@ -10,7 +10,16 @@ from jax import Array
 from jaxregret.decision.conjugate import expected_profit
 from jaxregret.decision.decide import Resolution, decide_campaign
 from jaxregret.decision.model import Posterior, as_campaign
-from jaxregret.decision.types import Arms, Campaign, Decision, Numbers, Prior, Sensitivity, Status
+from jaxregret.decision.types import (
+    Arms,
+    Campaign,
+    Decision,
+    Lift,
+    Numbers,
+    Prior,
+    Sensitivity,
+    Status,
+)
 
 
 def sensitivity(
@@ -19,6 +28,7 @@ def sensitivity(
     cost: Numbers,
     *,
     margin: Numbers = 1.0,
+    lift: Lift | None = None,
     resolution: Resolution = "standard",
 ) -> Sensitivity:
     """`decide`, with the derivative of every action's regret in every cost and prior.
@@ -30,7 +40,7 @@ def sensitivity(
     >>> round(float(found.cost[1, 1]), 4)  # 1 - P(sending is best)
     0.1777
     """
-    return campaign_sensitivity(as_campaign(arms, prior, cost, margin), resolution)
+    return campaign_sensitivity(as_campaign(arms, prior, cost, margin, lift), resolution)
 
 
 @partial(jax.jit, static_argnames="resolution")
@@ -40,18 +50,23 @@ def campaign_sensitivity(campaign: Campaign, resolution: Resolution) -> Sensitiv
 
 
 def differentiate(solve: Callable[[Campaign], Decision], campaign: Campaign) -> Sensitivity:
-    """One reverse pass serves all actions, since regrets differ by closed-form profits."""
+    """One reverse pass serves all actions, since regrets differ by expected profits."""
 
     def least_regret(campaign: Campaign) -> tuple[Array, Decision]:
         decision = solve(campaign)
         return decision.regret[decision.best], decision
 
     of_best, decision = jax.grad(least_regret, has_aux=True)(campaign)
-    of_profits = jax.jacrev(expected_profit)(campaign)
+    closed_form = campaign.lift is None
+    of_profits = jax.jacrev(expected_profit if closed_form else lambda c: solve(c).expected_profit)(
+        campaign
+    )
 
     def of_every_action(least: Array, profits: Array) -> Array:
         slopes = least[None] + (profits[decision.best][None] - profits)
         return jnp.where(decision.status == Status.OK.value, slopes, jnp.nan)
 
     slopes = jax.tree.map(of_every_action, of_best, of_profits)
-    return Sensitivity(decision, slopes.cost, slopes.prior, slopes.margin)
+    return Sensitivity(
+        decision, slopes.cost, slopes.prior, slopes.margin, slopes.cost_sd, slopes.lift
+    )

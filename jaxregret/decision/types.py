@@ -30,6 +30,23 @@ class Prior(NamedTuple):
     rate_shape: Numbers = None
 
 
+class Cost(NamedTuple):
+    """Uncertain costs per customer: normal, and independent of revenue. Each field is `[arms]`."""
+
+    mean: Numbers
+    sd: Numbers
+
+
+class Lift(NamedTuple):
+    """A normal prior on the log of an arm's revenue per customer over the control's.
+
+    `mean` is a scalar for every arm but the control, or `[arms]` with 0 first. `sd` is a scalar.
+    """
+
+    mean: Numbers
+    sd: Numbers
+
+
 class Campaign(NamedTuple):
     """Everything that one decision depends on. With a leading axis on each leaf, many of them."""
 
@@ -37,6 +54,8 @@ class Campaign(NamedTuple):
     prior: Prior
     cost: Numbers
     margin: Numbers
+    cost_sd: Numbers = None
+    lift: Any = None
 
 
 class Decision(NamedTuple):
@@ -68,12 +87,16 @@ class Sensitivity(NamedTuple):
         prior: For each field `[actions]` where it was a scalar, else `[actions, arms]`. Where
             `rate_shape` was left out it is None, and `alpha_price` covers both roles.
         margin: `[actions]`.
+        cost_sd: `[actions, arms]`, where the cost was a `Cost`.
+        lift: A `Lift` of derivatives, where there was one. Its `mean` is `[actions, arms]`.
     """
 
     decision: Decision
     cost: Numbers
     prior: Prior
     margin: Numbers
+    cost_sd: Numbers = None
+    lift: Any = None
 
 
 class Details(NamedTuple):
@@ -87,6 +110,7 @@ class Details(NamedTuple):
         cost_slopes: The regrets' derivatives in the costs, `[actions, arms]`.
         slopes: Their derivatives in the margin, and in each prior of all arms at once.
         swings: Their derivatives in the logarithms of those inputs.
+        cost_sd_slopes: Their derivatives in the costs' sds, where costs are uncertain.
     """
 
     gain_interval: Numbers
@@ -96,6 +120,16 @@ class Details(NamedTuple):
     cost_slopes: Numbers
     slopes: dict[str, Numbers]
     swings: dict[str, Numbers]
+    cost_sd_slopes: Numbers = None
+
+
+class Sizing(NamedTuple):
+    """The best further test. Its value and that value's error are totals over the audience."""
+
+    more_customers: Numbers
+    value_of_test: float
+    error: float
+    value_of_perfect_information: float
 
 
 class Status(IntEnum):
@@ -121,8 +155,8 @@ _MESSAGES = {
         "the data must be finite, with 0 <= buyers <= customers, "
         "and a revenue that is not negative and is 0 without buyers"
     ),
-    Status.INVALID_PRIOR: "every prior must be finite and above 0",
-    Status.INVALID_COST: "every cost must be finite, and the margin finite and above 0",
+    Status.INVALID_PRIOR: "every prior must be finite and, but for the lift's mean, above 0",
+    Status.INVALID_COST: "every cost must be finite, its sd not negative, and the margin above 0",
     Status.INFINITE_MEAN: (
         "an arm's mean revenue is infinite: rate_shape + buyers * alpha_price must be above 1"
     ),

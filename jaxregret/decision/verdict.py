@@ -5,17 +5,19 @@ the best action.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxregret.decision.conjugate import mean_revenue, update
+from jaxregret.decision.lift import Kernel, campaign_kernel
 from jaxregret.decision.model import validity
-from jaxregret.decision.types import Campaign, Decision, Status
+from jaxregret.decision.types import Campaign, Cost, Decision, Status
 
 _TIE = 2  # Profits this many roundings apart are equal.
+_MIXTURE_ROUNDINGS = 8
 _ROUNDINGS = 3  # What rounding the inputs and computing a mean can cost, in units of epsilon.
 _ROUNDING_LIMIT = 0.05  # Past this share of the regrets, the dtype cannot tell the arms apart.
 
@@ -47,32 +49,38 @@ class Tolerance(NamedTuple):
 
 def conclude(
     campaign: Campaign,
-    integrate: Callable[[Law, Array, Array], Integrals],
+    couple: Callable[[Law, Kernel], Any],
+    integrate: Callable[[Any, Cost, Array], Integrals],
     tolerance: Tolerance | None,
 ) -> Decision:
-    """Decide with `integrate(law, cost, best)`, the method.
+    """Decide by a method, `integrate(belief, cost, best)`.
 
-    It sees money in units of the highest mean, and costs less the lowest one, so that the highest
-    profit is always positive.
+    The belief is the arms' `Law` or, under a lift prior, what `couple` makes of it. Methods see
+    money in units of the highest mean, and costs less the lowest one.
     """
     if len(campaign.cost) < 2:
         raise ValueError("A decision needs at least two arms.")
     post, cost, status = update(campaign.arms, campaign.prior), campaign.cost, validity(campaign)
     mean = campaign.margin * mean_revenue(post)
-    profit = mean - cost
-    eps = float(jnp.finfo(cost.dtype).eps)
-    rounding = eps * (mean + jnp.abs(cost))
-    best = jnp.argmax(profit + _TIE * rounding >= jnp.max(profit)).astype(jnp.int32)
-
     unit = lax.stop_gradient(jnp.max(mean))
-    law = Law(post.alpha, post.beta, post.rate_shape, mean / unit)
-    found = integrate(law, _surcharge(cost) / unit, best)
+    belief = Law(post.alpha, post.beta, post.rate_shape, mean / unit)
+    if campaign.lift is not None:
+        belief = couple(belief, campaign_kernel(campaign))
+        mean = belief.mean * unit
+
+    profit = mean - cost
+    rounding = float(jnp.finfo(cost.dtype).eps) * (mean + jnp.abs(cost))
+    # A sum over levels carries more rounding than a closed form does.
+    slack = _TIE * rounding * (1 if campaign.lift is None else _MIXTURE_ROUNDINGS)
+    best = jnp.argmax(profit + slack >= jnp.max(profit)).astype(jnp.int32)
+    cost_sd = None if campaign.cost_sd is None else campaign.cost_sd / unit
+    found = integrate(belief, Cost(_surcharge(cost) / unit, cost_sd), best)
     regret = _clip(found.regret * unit + (profit[best] - profit), 0, jnp.inf)
     prob_best = _clip(found.prob_best, 0, 1)
 
     total = jnp.sum(regret)
     rounding_error = _ROUNDINGS * jnp.sum(rounding)
-    precise = jnp.isfinite(total + jnp.sum(prob_best))
+    precise = jnp.isfinite(total + jnp.sum(prob_best) + found.regret_error)
     if tolerance is not None:
         precise &= found.regret_error * unit <= tolerance.regret * total
         precise &= found.prob_error <= tolerance.probability

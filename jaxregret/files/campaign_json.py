@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from pydantic import ValidationError
 
-from jaxregret.decision.types import Arms
+from jaxregret.decision.types import Arms, Prior
 from jaxregret.errors import MOST_SHOWN, InputError, quoted
 from jaxregret.files import json_text, schema
 from jaxregret.files.inputs import (
@@ -20,7 +20,6 @@ from jaxregret.files.inputs import (
     MOST_ARMS,
     PAIR_ACTIONS,
     PAIR_ARMS,
-    SETTINGS,
     Inputs,
     assemble,
     check_totals,
@@ -28,9 +27,10 @@ from jaxregret.files.inputs import (
 from jaxregret.files.json_text import Location
 
 _LINES_AT_ONCE = 50_000
+_SHARED = ("margin", *Prior._fields)
 _KEYS = [
     key
-    for model in (schema.Pair, schema.NamedArms, schema.Arm, schema.Summary)
+    for model in (schema.Pair, schema.NamedArms, schema.Arm, schema.Summary, schema.UncertainCost)
     for key in model.model_fields
 ]
 
@@ -41,6 +41,7 @@ class _Arm(NamedTuple):
     revenue: float = math.nan
     revenue_squares: float = math.nan
     cost: float = math.nan
+    cost_sd: float = 0.0
 
 
 class _Record(NamedTuple):
@@ -93,23 +94,24 @@ def _record(text: bytes | str, supplied: Mapping[str, float]) -> _Record:
         raise InputError(
             f"arms has length {len(raw['arms'])}, but must have 2 to {MOST_ARMS} arms."
         )
-    raw |= {
-        key: value
-        for key, value in supplied.items()
-        if raw.get(key) is None and not (named and key == "unit_cost")
-    }
+    raw |= {key: supplied[key] for key in _SHARED if key in supplied and raw.get(key) is None}
+    if not named and "unit_cost" in supplied and raw.get("unit_cost") is None:
+        raw["unit_cost"] = {"mean": supplied["unit_cost"], "sd": supplied.get("unit_cost_sd", 0)}
     faulty, sentences = _validate(raw, named)
     faults += sentences
     get = partial(json_text.sound, raw, faulty=faulty)
 
-    def arm(customers: Location, conversions: Location, cost: Any) -> tuple[_Arm, Any]:
+    def arm(customers: Location, conversions: Location, cost_at: Location) -> tuple[_Arm, Any]:
         prices = get(conversions)
         if isinstance(prices, list):
             prices = np.array(prices, np.float64)
             totals = [len(prices), prices.sum(), prices @ prices]
         else:
             prices, totals = None, [get((*conversions, key)) for key in schema.Summary.model_fields]
-        return _Arm(*map(_number, (get(customers), *totals, cost))), prices
+        cost, sd = get(cost_at), 0
+        if isinstance(cost, dict):
+            cost, sd = get((*cost_at, "mean")), get((*cost_at, "sd")) or 0
+        return _Arm(*map(_number, (get(customers), *totals, cost, sd))), prices
 
     if named:
         places = [("arms", at) for at in range(len(get(("arms",)) or []))]
@@ -119,9 +121,9 @@ def _record(text: bytes | str, supplied: Mapping[str, float]) -> _Record:
             for name, n in Counter(actions).items()
             if n > 1
         ]
-        found = [arm((*at, "n"), (*at, "conversions"), get((*at, "cost"))) for at in places]
+        found = [arm((*at, "n"), (*at, "conversions"), (*at, "cost")) for at in places]
     else:
-        actions, costs = PAIR_ACTIONS, (0, get(("unit_cost",)))
+        actions, costs = PAIR_ACTIONS, (("no_cost",), ("unit_cost",))
         found = [
             arm((f"n_{side}",), (f"conversions_{side}",), cost)
             for side, cost in zip(PAIR_ARMS, costs, strict=True)
@@ -129,7 +131,11 @@ def _record(text: bytes | str, supplied: Mapping[str, float]) -> _Record:
     if not found:
         return _Record(faults)
     arms, prices = zip(*found, strict=True)
-    settings = {key: float(value) for key in SETTINGS if (value := get((key,))) is not None}
+    settings = {
+        key: math.inf if (key,) in faulty else get((key,))
+        for key in _SHARED
+        if raw.get(key) is not None
+    }
     return _Record(faults, actions, get(("name",)), arms, settings, prices)
 
 
@@ -137,12 +143,12 @@ def _inputs(records: list[_Record], rows: list[int]) -> Inputs:
     actions = next((record.actions for record in records if record.actions), PAIR_ACTIONS)
     blank = (_Arm(),) * len(actions)
     table = np.array([record.arms if record.actions == actions else blank for record in records])
-    customers, buyers, revenue, squares, cost = np.moveaxis(table, -1, 0)
+    customers, buyers, revenue, squares, cost, cost_sd = np.moveaxis(table, -1, 0)
     settings = {
         key: [record.settings.get(key, 1.0 if key == "margin" else math.nan) for record in records]
-        for key in SETTINGS
+        for key in _SHARED
     }
-    campaigns = assemble(Arms(customers, buyers, revenue), cost, settings)
+    campaigns = assemble(Arms(customers, buyers, revenue), cost, settings, cost_sd)
     names = [
         str(row) if record.name is None else record.name
         for record, row in zip(records, rows, strict=True)
@@ -157,6 +163,7 @@ def read_object(data: bytes, supplied: Mapping[str, float]) -> Inputs:
     """One campaign. `supplied` gives the keys that it leaves out."""
     record = _record(data, supplied)
     inputs = _inputs([record], [1])
+    inputs.title = record.name
     if record.prices:
         inputs.prices = list(record.prices)
         inputs.largest = np.array(

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxregret.decision.types import Arms, Numbers
+from jaxregret.decision.types import Arms, Numbers, Prior
 from jaxregret.errors import InputError, figure, listed, quoted
 from jaxregret.files import numbers
 from jaxregret.files.inputs import (
@@ -33,7 +33,7 @@ _RULES = {
     for stem, rule in (_DATA | {"revenue_squares": SQUARES}).items()
 } | SETTINGS
 _NEEDED = [f"{stem}_{side}" for side in PAIR_ARMS for stem in _DATA] + ["unit_cost"]
-_MISSPELT = 0.9  # How close an unknown column must be to a missing one to be taken for a slip.
+_MISSPELT = 0.89  # How close an unknown column must be to a missing one to be taken for a slip.
 
 
 def holds_campaigns(table: Table) -> bool:
@@ -114,16 +114,22 @@ def _inputs(batch: Any, supplied: Mapping[str, float], rows: Numbers) -> Inputs:
             faults.append(
                 (at, f"{key} is {'empty' if empty[at] else cell}, but must be {_RULES[key].words}.")
             )
-        return np.where(broken, np.nan, values) if broken.any() else values
+        return (
+            np.where(broken, np.inf if key in Prior._fields else np.nan, values)
+            if broken.any()
+            else values
+        )
 
     customers, buyers, revenue, squares = (
         np.stack([read(f"{stem}_{side}") for side in PAIR_ARMS], axis=1)
         for stem in (*_DATA, "revenue_squares")
     )
     settings = {key: read(key) for key in SETTINGS}
-    cost = np.stack([np.zeros(len(batch)), settings["unit_cost"]], axis=1)
+    cost, cost_sd = (
+        np.outer(np.nan_to_num(settings[key]), [0, 1]) for key in ("unit_cost", "unit_cost_sd")
+    )
     names = batch["name"] if "name" in batch.schema.names else pc.cast(pa.array(rows), pa.string())
-    campaigns = assemble(Arms(customers, buyers, revenue), cost, settings)
+    campaigns = assemble(Arms(customers, buyers, revenue), cost, settings, cost_sd)
     inputs = Inputs(PAIR_ACTIONS, campaigns, squares, rows, {"name": names})
     for at, fault in faults:
         inputs.faults[at].append(fault)

@@ -40,7 +40,9 @@ COST = Rule("a number from -1e100 to 1e100", -LARGEST_FIGURE)
 POSITIVE = Rule("a number above 0, up to 1e100", 0, exclusive=True)
 
 # The keys that are no observation. `--set` can supply them.
-SETTINGS = {"unit_cost": COST, "margin": POSITIVE} | dict.fromkeys(Prior._fields, POSITIVE)
+SETTINGS = {"unit_cost": COST, "unit_cost_sd": AMOUNT, "margin": POSITIVE} | dict.fromkeys(
+    Prior._fields, POSITIVE
+)
 
 
 @dataclass
@@ -49,12 +51,14 @@ class Inputs:
 
     Attributes:
         actions: Their names, the control's first.
-        campaigns: Float64 arrays with a leading axis. A prior that was left out is NaN.
+        campaigns: Float64 arrays with a leading axis. A prior that was left out is NaN, and a
+            faulty one is infinite.
         revenue_squares: `[campaigns, arms]`, NaN where unknown.
         rows: Each campaign's row number in its file, from 1.
         labels: Output columns that come first, such as `name`.
         passed: The file's other columns.
         faults: The reasons why a campaign cannot be decided, by its index.
+        title: For one campaign, its name, if it has one.
         notes: What was assumed while reading, for stderr.
         given: Once the priors are complete, those that the user gave.
         shape_follows: Once the priors are complete, where `rate_shape` was left out.
@@ -69,6 +73,7 @@ class Inputs:
     labels: dict[str, Any] = field(default_factory=dict)
     passed: dict[str, Any] = field(default_factory=dict)
     faults: defaultdict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
+    title: str | None = None
     notes: list[str] = field(default_factory=list)
     given: Any = None
     shape_follows: Numbers = None
@@ -94,7 +99,9 @@ class Inputs:
                 )
 
 
-def assemble(arms: Arms, cost: Numbers, settings: Mapping[str, Numbers]) -> Campaign:
+def assemble(
+    arms: Arms, cost: Numbers, settings: Mapping[str, Numbers], cost_sd: Numbers = None
+) -> Campaign:
     """A `Campaign` from `[campaigns, arms]` data, and settings that are scalars or `[campaigns]`."""
     count, shape = len(arms.customers), arms.customers.shape
 
@@ -102,7 +109,7 @@ def assemble(arms: Arms, cost: Numbers, settings: Mapping[str, Numbers]) -> Camp
         return np.broadcast_to(np.asarray(settings.get(name, default), np.float64), (count,))
 
     prior = Prior(*(np.broadcast_to(setting(name)[:, None], shape) for name in Prior._fields))
-    return Campaign(arms, prior, np.broadcast_to(cost, shape), setting("margin", 1.0))
+    return Campaign(arms, prior, np.broadcast_to(cost, shape), setting("margin", 1.0), cost_sd)
 
 
 def check_totals(inputs: Inputs) -> None:

@@ -12,7 +12,8 @@ from jaxregret.errors import InputError, quoted
 from jaxregret.files.table import Table
 
 SAMPLE_ROWS = 100_000
-_CURRENCY = re.compile(r"[A-Z]{0,2}[$¢-¥\u20a0-\u20bf]|[A-Z]{3}|kr\.?|Fr\.|zł|Kč")
+_CODES = "USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|RUB|TRY|KRW"
+_CURRENCY = re.compile(rf"[A-Z]{{0,2}}[$¢-¥\u20a0-\u20bf]|{_CODES}|kr\.?|Fr\.|zł|Kč")
 _GAP = r"[\s\p{Z}''’]"  # Spaces and apostrophes can only separate thousands.
 
 

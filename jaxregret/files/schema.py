@@ -47,13 +47,26 @@ class Follows:
 Count = Annotated[float, Follows(inputs.COUNT)]
 Amount = Annotated[float, Follows(inputs.AMOUNT)]
 Positive = Annotated[float, Follows(inputs.POSITIVE)]
-Cost = Annotated[float, Follows(inputs.COST)]
+Money = Annotated[float, Follows(inputs.COST)]
 
 
 class Strict(BaseModel):
     """An object with no unknown key. Its validator is built on first use, to start quickly."""
 
     model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class UncertainCost(Strict):
+    """A cost that is normal, and independent of revenue."""
+
+    mean: Money
+    sd: Amount
+
+
+Cost = Annotated[
+    Annotated[Money, Tag("<known>")] | Annotated[UncertainCost, Tag("<uncertain>")],
+    Discriminator(lambda value: "<uncertain>" if isinstance(value, dict) else "<known>"),
+]
 
 
 class Summary(Strict):

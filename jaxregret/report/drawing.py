@@ -43,6 +43,11 @@ def short(text: str) -> str:
     return " " * text.startswith("_") + (printable if len(text) <= 32 else f"{printable[:29]}...")
 
 
+def legend(axes: Axes) -> None:
+    """A legend above the plot, where it hides no line."""
+    axes.figure.legend(loc="outside upper center", ncols=2)
+
+
 def plain_log_ticks(axis: Any) -> None:
     """Label a logarithmic axis with plain numbers."""
     low, high = sorted(axis.get_view_interval())

@@ -36,6 +36,11 @@ def runner_up(outcome: Outcome) -> int:
     return int(np.argmin(np.where(np.arange(len(regret)) == outcome.decision.best, np.inf, regret)))
 
 
+def mover(outcome: Outcome) -> int:
+    """The treatment whose cost decides: the best action, or else the one closest to being best."""
+    return int(outcome.decision.best) or runner_up(outcome)
+
+
 def telling_action(outcome: Outcome) -> int:
     """The action whose regret shows what the inputs do: the best, unless its regret is nil."""
     decision = outcome.decision
@@ -89,11 +94,11 @@ def sentences(outcome: Outcome, audience: float | None) -> list[str]:
         f"{', '.join(losses[:-1])} and {losses[-1]}. {accuracy} {money(decision.error * scale, 1)}."
     )
 
-    mover = best or runner_up(outcome)
+    arm = mover(outcome)
     lines.append(
-        f"The decision turns to {words[runner_up(outcome)]} if the cost of {words[mover]} "
-        f"{'rises above' if best else 'falls below'} {money(details.turning_cost[mover])}; "
-        f"it is {money(outcome.campaign.cost[mover])} now."
+        f"The decision turns to {words[runner_up(outcome)]} if the cost of {words[arm]} "
+        f"{'rises above' if best else 'falls below'} {money(details.turning_cost[arm])}; "
+        f"it is {money(outcome.campaign.cost[arm])} now."
     )
     action = telling_action(outcome)
     name, swing = max(outcome.swings(action).items(), key=lambda item: abs(item[1]))

@@ -47,18 +47,28 @@ class Outcome(NamedTuple):
     def free_inputs(self) -> list[str]:
         """The inputs, costs aside, that the user could have set otherwise."""
         hidden = {"rate_shape": self.shape_follows, "margin": self.campaign.margin == 1}
-        order = (*self.campaign.prior._fields, "margin")
-        return [name for name in order if not hidden.get(name)]
+        return [name for name in self.details.slopes if not hidden.get(name)]
 
     def swings(self, action: int) -> dict[str, float]:
         """The derivative of an action's regret in the logarithm of each input."""
         by_cost = self.details.cost_slopes[action] * self.campaign.cost
-        names = ["", "unit_cost"] if self.is_pair else [f"cost of {name}" for name in self.actions]
+        names = (
+            ["cost of not sending", "unit_cost"]
+            if self.is_pair
+            else [f"cost of {name}" for name in self.actions]
+        )
         found = {
             name: float(swing)
             for name, swing, cost in zip(names, by_cost, self.campaign.cost, strict=True)
             if cost
         }
+        if self.campaign.cost_sd is not None:
+            by_sd = self.details.cost_sd_slopes[action] * self.campaign.cost_sd
+            found |= {
+                f"sd of {name}": float(swing)
+                for name, swing in zip(names, by_sd, strict=True)
+                if swing
+            }
         return found | {name: float(self.details.swings[name][action]) for name in self.free_inputs}
 
 
@@ -78,6 +88,25 @@ def brief(actions: Sequence[str], is_pair: bool, decision: Decision) -> dict[str
     }
 
 
+def _prior(campaign: Campaign, names: Sequence[str]) -> dict[str, Any]:
+    def shared_or_by_arm(values: Numbers, names: Sequence[str]) -> Any:
+        return (
+            values[0].item()
+            if (values == values[0]).all()
+            else dict(zip(names, values.tolist(), strict=True))
+        )
+
+    used = {
+        key: shared_or_by_arm(values, names) for key, values in campaign.prior._asdict().items()
+    }
+    if campaign.lift is not None:
+        used["lift"] = {
+            "mean": shared_or_by_arm(campaign.lift.mean[1:], names[1:]),
+            "sd": campaign.lift.sd.item(),
+        }
+    return used
+
+
 def detailed(outcome: Outcome) -> dict[str, Any]:
     """The output of `--details`."""
     actions, arm_names, campaign, _, decision, details, checks, _ = outcome
@@ -93,7 +122,10 @@ def detailed(outcome: Outcome) -> dict[str, Any]:
         }
 
     def slopes(action: int) -> dict[str, Any]:
-        costs = {"unit_cost" if is_pair else "cost": of_treatments(details.cost_slopes[action])}
+        key = "unit_cost" if is_pair else "cost"
+        costs = {key: of_treatments(details.cost_slopes[action])}
+        if details.cost_sd_slopes is not None:
+            costs[f"{key}_sd"] = of_treatments(details.cost_sd_slopes[action])
         return costs | {name: details.slopes[name][action].item() for name in outcome.free_inputs}
 
     post, arms = details.posterior, campaign.arms
@@ -111,11 +143,6 @@ def detailed(outcome: Outcome) -> dict[str, Any]:
         "posterior": by_arm(post._asdict() | means),
         "sensitivity": by_action(actions, is_pair, [slopes(at) for at in range(len(actions))]),
         "arms": by_arm(counts._asdict()),
-        "prior": {
-            key: values[0].item()
-            if (values == values[0]).all()
-            else dict(zip(arm_names, values.tolist(), strict=True))
-            for key, values in campaign.prior._asdict().items()
-        },
+        "prior": _prior(campaign, arm_names),
         "checks": [check._asdict() for check in checks],
     }

@@ -96,16 +96,20 @@ def detail_columns(inputs: Inputs, decision: Decision, details: Details) -> dict
     slopes["rate_shape"] = np.where(
         inputs.shape_follows[:, None], np.nan, details.slopes["rate_shape"]
     )
+    by_sd = (
+        np.full_like(details.cost_slopes, np.nan)
+        if details.cost_sd_slopes is None
+        else details.cost_sd_slopes
+    )
     columns = {}
     if inputs.is_pair:
         columns = {name: values[:, 1] for name, values in figures.items()}
-        slopes = {"unit_cost": details.cost_slopes[..., 1]} | slopes
+        slopes = {"unit_cost": details.cost_slopes[..., 1], "unit_cost_sd": by_sd[..., 1]} | slopes
     else:
         for name, values in (figures | {"turning_cost": details.turning_cost}).items():
             columns |= by_action(inputs, name, values)
-        slopes = {
-            f"cost_{name}": details.cost_slopes[..., at] for at, name in enumerate(inputs.actions)
-        } | slopes
+        for stem, values in (("cost", details.cost_slopes), ("cost_sd", by_sd)):
+            slopes |= {f"{stem}_{name}": values[..., at] for at, name in enumerate(inputs.actions)}
     columns["error"] = decision.error
     for name, values in slopes.items():
         columns |= {

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxregret.decision.types import Numbers
-from jaxregret.report.drawing import GREY, line_style, plain_log_ticks, short
+from jaxregret.report.drawing import GREY, legend, line_style, plain_log_ticks, short
 from jaxregret.report.explain import money
 from jaxregret.report.outcome import Axis
 
@@ -50,7 +50,7 @@ def regret_curves(
     )
     if axis.log:
         plain_log_ticks(axes.xaxis)
-    axes.figure.legend(loc="outside upper center", ncols=min(len(actions), 3))
+    legend(axes)
 
 
 def regret_map(

@@ -7,6 +7,7 @@ import jaxregret as jr
 from jaxregret.batch import grid
 from jaxregret.batch.campaigns import as_campaigns
 from jaxregret.batch.intervals import gain_intervals
+from jaxregret.batch.methods import EXACT
 from tests.reference import cases, oracle
 
 
@@ -104,7 +105,8 @@ def test_the_worst_case_is_never_beaten_by_a_dense_grid():
 def test_gain_intervals_are_the_oracles_quantiles():
     names = ["ordinary_02", "shape_1.05_00", "alpha_0.01_00", "all_convert_01"]
     chosen = [case for case in cases.TWO_ARMS if case["name"] in names]
-    ends = gain_intervals(as_campaigns(*cases.two_arms(chosen), 1.0))[:, 1]
+    campaigns = as_campaigns(*cases.two_arms(chosen), 1.0)
+    ends = gain_intervals(campaigns, EXACT.decide(campaigns).expected_profit, EXACT)[:, 1]
     for case, pair in zip(chosen, ends, strict=True):
         for level, end in zip((0.025, 0.975), pair, strict=True):
             laws, (_, cost) = oracle.pair(**case["input"])

@@ -122,8 +122,6 @@ def _expectations(
 
 
 def _integrate(law: Law, cost: Array, best: Array) -> Integrals:
-    if len(cost) != 2:
-        raise ValueError(f'resolution="fast" takes two arms, not {len(cost)}.')
     narrow, wide, wide_index = _split(law, cost)
     series = _moments(narrow), _moments(wide)
     # One complex sum, since XLA would repeat the shared work for two real ones.

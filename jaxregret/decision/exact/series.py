@@ -41,13 +41,13 @@ def landmarks(law: Law, scores: Array) -> Array:
     for_rate, for_price = (
         jnp.outer(share(_SHARES).astype(scores.dtype), scores) for share in (np.cos, np.sin)
     )
-    logit = jnp.sign(for_rate) * jnp.hypot(_reach(a, for_rate), _reach(b, -for_rate))
+    logit = jnp.sign(for_rate) * jnp.hypot(reach(a, for_rate), reach(b, -for_rate))
     rate = -jnp.log1p(b / (a + b) * jnp.expm1(-logit))
-    reach = jnp.max(jnp.abs(rate - _reach(k, -for_price)), axis=0)
-    return _centre(law) + jnp.sign(scores) * reach
+    distance = jnp.max(jnp.abs(rate - reach(k, -for_price)), axis=0)
+    return _centre(law) + jnp.sign(scores) * distance
 
 
-def _reach(shape: Array, score: Array) -> Array:
+def reach(shape: Array, score: Array) -> Array:
     """How far from its mode the log of a Gamma variable has fallen by `exp(-score**2 / 2)`."""
     step = jnp.abs(score) / jnp.sqrt(shape)
     return jnp.where(score < 0, -step - 0.375 * step**2, jnp.log1p(step + 0.4 * step**2))
@@ -59,15 +59,31 @@ def _centre(law: Law) -> Array:
 
 def expand(law: Law, low: Array, high: Array, depth: float, terms: int) -> Series:
     """The series on the window `[low, high]`, outside which the tilted mass is `exp(-depth)`."""
-    period = high - low
+    s = _points(high - low, terms)
+    return _series(law, s, moments(law, s), low, high - low, _centre(law), depth)
+
+
+def from_grid(law: Law, transform: Array, low: Array, period: Array, depth: float) -> Series:
+    """The series of any law, from the discrete transform of its tilted masses on the window."""
+    s = _points(period, len(transform))
+    return _series(
+        law, s, transform * phasor(s.imag * low), low, period, jnp.zeros_like(low), depth
+    )
+
+
+def _points(period: Array, terms: int) -> Array:
     frequency = (jnp.arange(terms, dtype=period.dtype) + 0.5) * (2 * math.pi / period)
-    s = lax.complex(jnp.full_like(frequency, 0.5), frequency)
-    values = moments(law, s)
+    return lax.complex(jnp.full_like(frequency, 0.5), frequency)
+
+
+def _series(
+    law: Law, s: Array, values: Array, low: Array, period: Array, centre: Array, depth: float
+) -> Series:
     last = jnp.abs(lax.stop_gradient(values[-1]))
     # Undoing the tilt magnifies the series' noise leftwards. Here it meets the power law's error.
     noise = jnp.clip(last, math.exp(-depth), _MOST_NOISE)
-    floor = jnp.maximum(low, lax.stop_gradient(_centre(law)) + 2 / 3 * jnp.log(noise))
-    return Series(law, s, scale(values, 2 / period), period, floor, high, last)
+    floor = jnp.maximum(low, lax.stop_gradient(centre) + 2 / 3 * jnp.log(noise))
+    return Series(law, s, scale(values, 2 / period), period, floor, low + period, last)
 
 
 def _clip(series: Series, x: Array) -> Array:

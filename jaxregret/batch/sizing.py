@@ -1,0 +1,49 @@
+"""Whether more testing pays, and how much of it."""
+
+import math
+from functools import partial
+
+import jax
+import numpy as np
+
+from jaxregret.decision.allocation import Sizes, best_sizes
+from jaxregret.decision.preposterior import coupled_truths, simulated_gains, value_of_sample
+from jaxregret.decision.types import Campaign, Decision, Numbers, Sizing
+
+MOST_ARMS = 10
+_FINEST_STEP = 0.02  # The value is so flat near its peak that this leaves 0.01% of it.
+_SUM_ERROR = 5e-3  # The sum's error as a share of the test's gross value; see the tests.
+_TRUTHS, _REPEATS = 8192, 16
+
+
+def size_test(campaign: Campaign, decision: Decision, audience: float) -> Sizing:
+    """The best further test for one NumPy campaign. Its customers come out of the audience."""
+    forgone = decision.expected_profit[decision.best] - decision.expected_profit
+
+    def net(sizes: Sizes, gain: Numbers) -> float:
+        return float((audience - sum(sizes)) * gain - forgone @ sizes) if any(sizes) else 0.0
+
+    def gains(sizes: Sizes, seed: int, truths: Numbers = None) -> Numbers:
+        truth_key, test_key = jax.random.split(jax.random.key(seed))
+        truths = coupled_truths(truth_key, campaign, _TRUTHS) if truths is None else truths
+        return simulated_gains(test_key, campaign, truths, np.array(sizes, float))
+
+    search = partial(best_sizes, arms=len(forgone), audience=audience)
+    with jax.enable_x64(True):
+        if campaign.lift is None:
+            sizes, value = search(
+                lambda n: net(n, value_of_sample(campaign, np.array(n, float))), finest=_FINEST_STEP
+            )
+            error = _SUM_ERROR * (value + forgone @ sizes)
+        else:
+            truths = coupled_truths(jax.random.key(0), campaign, _TRUTHS)
+            sizes, _ = search(
+                lambda n: net(n, np.mean(gains(n, 0, truths))), finest=5 * _FINEST_STEP
+            )
+            # The search favours lucky noise, so its winner is valued afresh.
+            values = [net(sizes, np.mean(gains(sizes, seed))) for seed in range(1, _REPEATS + 1)]
+            value, error = np.mean(values), np.std(values, ddof=1) / math.sqrt(_REPEATS)
+    perfect = float(decision.regret[decision.best] * audience)
+    if value <= max(2 * error, decision.error * audience):
+        return Sizing(np.zeros(len(forgone), np.int64), 0.0, float(error), perfect)
+    return Sizing(np.array(sizes), min(float(value), perfect), float(error), perfect)

@@ -1,0 +1,187 @@
+"""Arms that a lift prior couples, as a mixture of independent ones over the campaign's level.
+
+Given the level, an arm's density is its own times a normal one. Its Fourier series follows from a
+uniform grid, and the panel method then applies as it is.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.stats import norm
+
+from jaxregret.decision.exact import panels
+from jaxregret.decision.exact import series as fourier
+from jaxregret.decision.lift import Kernel, log_moments, saddlepoint
+from jaxregret.decision.types import Prior
+from jaxregret.decision.verdict import Integrals, Law
+
+_SAFETY = 100  # On the level rule's error, which is extrapolated from rules with fewer nodes.
+_BULK = 2.0  # Levels are evenly spaced within about this many sd.
+
+
+class Resolution(NamedTuple):
+    """The grid of an arm's own law, that of its law at one level, and the levels for two arms."""
+
+    own: panels.Grid
+    conditional: panels.Grid
+    levels: int
+
+
+class Tilted(NamedTuple):
+    """The coupled posterior as independent laws times a kernel that is centred on them.
+
+    With `d_j = log(revenue_j) - centre_j`, that factor is the integral over `t` of
+    `exp(-drift t) prod_j Normal(d_j - t, variance)`.
+    """
+
+    law: Law
+    centre: Array
+    variance: Array
+    drift: Array
+    level_sd: Array
+
+    def log_weight(self, log_revenue: Array) -> Array:
+        """The log of the factor, up to a constant, for `[arms, draws]`."""
+        distance = log_revenue - self.centre[:, None]
+        level = jnp.mean(distance, axis=0)
+        return (
+            -jnp.sum((distance - level[None]) ** 2, axis=0) / (2 * self.variance)
+            - self.drift * level
+        )
+
+
+class Mixture(NamedTuple):
+    """Each level's weight and table, the arms' overall means, and the share that was cut off."""
+
+    tilted: Tilted
+    weights: Array
+    tables: panels.Table
+    mean: Array
+    missing: Array
+
+
+def tilt(law: Law, kernel: Kernel) -> Tilted:
+    """Move the kernel's pull into the laws, which stay Beta-Gamma under a power of revenue.
+
+    Any tilt gives the same posterior. At the saddlepoint its mass lies in the laws' bulk, where
+    their series are accurate, however far the data is from the usual lift.
+    """
+    a, b, k, mean = law
+    scale = mean * (a + b) / a * (k - 1)
+    belief = Prior(a, b, jnp.ones_like(a), scale, k)
+    power = lax.stop_gradient(jnp.minimum(saddlepoint(belief, kernel), 0.9 * (k - 1)))
+    moved = Law(a + power, b, k - power, scale * (a + power) / (a + b + power) / (k - power - 1))
+    centre = kernel.offset - power * kernel.variance
+    log_mean, variance = log_moments(belief, power)
+    weight = 1 / (variance + kernel.variance)
+    level = lax.stop_gradient(jnp.sum(weight * (log_mean - centre)) / jnp.sum(weight))
+    return Tilted(
+        moved, centre + level, kernel.variance, jnp.sum(power), lax.rsqrt(jnp.sum(weight))
+    )
+
+
+def _conditional(
+    grid: panels.Grid, own: fourier.Series, middle: Array, sd: Array
+) -> tuple[Array, panels.Table]:
+    """One arm's law times Normal(middle, sd) in its `x`: the product's mass, and its table."""
+    dtype, points = sd.dtype, 5 * grid.terms // 2
+    depth = grid.depth_in(dtype)
+    own_low = own.ceiling - own.period
+    within = jnp.clip(middle, own_low, own.ceiling)
+    reach = sd * math.sqrt(2 * depth)
+    low, high = lax.stop_gradient(
+        (jnp.maximum(own_low, within - reach), jnp.minimum(own.ceiling, within + reach + sd**2))
+    )
+    positions = (np.arange(points) + 0.5) / points
+    x = low + (high - low) * positions.astype(dtype)
+    density = jnp.maximum(fourier.survival_and_density(own, x)[1], 0)
+    mass = density * jnp.exp(-(((x - middle) / sd) ** 2) / 2) + math.sqrt(jnp.finfo(dtype).tiny)
+    total = jnp.sum(mass)
+    shift = jnp.log1p(jnp.sum(mass * jnp.expm1(x - low)) / total) + low
+
+    # From here on `x` is measured from the conditional mean.
+    tilted = mass / total * jnp.exp((x - shift) / 2)
+    angles = 2 * np.pi * np.outer(positions, np.arange(grid.terms) + 0.5)
+    waves = (
+        jnp.matmul(tilted, wave(angles).astype(dtype), precision="highest")
+        for wave in (np.cos, np.sin)
+    )
+    law = own.law._replace(mean=own.law.mean * jnp.exp(shift))
+    series = fourier.from_grid(law, lax.complex(*waves), low - shift, high - low, depth)
+    below = (jnp.cumsum(tilted) - tilted / 2) / jnp.sum(tilted)
+    inner = jnp.interp(norm.cdf(grid.scores(dtype)[1:-1]), below, x)
+    marks = lax.stop_gradient(jnp.concatenate([low[None], inner, high[None]]) - shift)
+    return total * (high - low), panels.Table(series, marks)
+
+
+def couple(resolution: Resolution, law: Law, kernel: Kernel) -> Mixture:
+    """The coupled posterior, by the trapezoid rule over the level."""
+    tilted = tilt(law, kernel)
+    own = panels.tabulate(resolution.own, tilted.law).series
+    middle, sd = tilted.centre - jnp.log(tilted.law.mean), jnp.sqrt(kernel.variance)
+    reach = sd * math.sqrt(2 * resolution.own.depth_in(sd.dtype))
+    low = jnp.max(-jnp.hypot(own.ceiling - own.period - middle, reach))
+    high = jnp.min(jnp.hypot(own.ceiling - middle, reach)) + kernel.variance
+    count = 2 * math.ceil(resolution.levels * math.sqrt(len(law.a) / 8))
+    # Even steps through a sinh crowd the bulk and still reach the exponential tails.
+    bulk = _BULK * tilted.level_sd
+    first, last = jnp.arcsinh(low / bulk), jnp.arcsinh(high / bulk)
+    steps = first + (last - first) * np.linspace(0, 1, count, dtype=sd.dtype)
+    levels, widths = lax.stop_gradient((bulk * jnp.sinh(steps), jnp.cosh(steps)))
+
+    def at(level: Array) -> tuple[Array, panels.Table]:
+        masses, table = jax.vmap(lambda *arm: _conditional(resolution.conditional, *arm, sd))(
+            own, middle + level
+        )
+        return jnp.sum(jnp.log(masses)) - tilted.drift * level, table
+
+    log_weights, tables = lax.map(at, levels)
+    weights = jax.nn.softmax(log_weights + jnp.log(widths))
+    mean = jnp.sum(weights[:, None] * tables.series.law.mean, axis=0)
+    # Beyond the lowest level the weights fall no slower than this power of revenue.
+    beyond = weights[0] / jnp.minimum(1, (levels[1] - levels[0]) * jnp.sum(law.a)) + weights[-1]
+    return Mixture(
+        tilted,
+        weights,
+        tables,
+        mean,
+        lax.stop_gradient(
+            beyond + jnp.sum(own.last) + math.exp(-resolution.own.depth_in(sd.dtype))
+        ),
+    )
+
+
+def average(
+    mixture: Mixture, compare: Callable[[panels.Table], Integrals], cost: Array
+) -> Integrals:
+    """The mixture's integrals, from those of each level."""
+    each = lax.map(jax.checkpoint(compare), mixture.tables)
+    weights, means = mixture.weights, mixture.tables.series.law.mean
+
+    def mean_of(values: Array, weights: Array) -> Array:
+        return jnp.tensordot(weights, values, 1, precision="highest") / jnp.sum(weights)
+
+    def thinning_error(values: Array, size: Array | float) -> Array:
+        # The rule converges geometrically: every n-th node alone has the n-th root of its error.
+        whole = mean_of(values, weights)
+        half, third = (
+            jnp.max(jnp.abs(mean_of(values[::n], weights[::n]) - whole)) / size for n in (2, 3)
+        )
+        return size * jnp.minimum(
+            jnp.maximum(half, third), _SAFETY * jnp.maximum(half**2, third**3)
+        )
+
+    regret, prob_best, regret_error, prob_error = (mean_of(values, weights) for values in each)
+    size = 2 * jnp.abs(regret) + jnp.ptp(mixture.mean - cost)
+    regret_error += (
+        thinning_error(each.regret, size)
+        + thinning_error(means, size)
+        + _SAFETY * mixture.missing * size
+    )
+    prob_error += thinning_error(each.prob_best, 0.1) + mixture.missing
+    return Integrals(regret, prob_best, *lax.stop_gradient((regret_error, prob_error)))

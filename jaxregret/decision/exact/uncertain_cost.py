@@ -1,0 +1,100 @@
+"""The panel method where costs are normal: each arm's profit is its revenue convolved with them."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.stats import norm
+
+from jaxregret.decision.exact import panels
+from jaxregret.decision.exact import series as fourier
+from jaxregret.decision.exact.rule import Rule, log_spaced, merged, race
+from jaxregret.decision.verdict import Integrals
+
+_REACH = 8.0  # Standard deviations of a cost. The density there is 5e-15.
+_NORMAL_CUTS = np.array([-_REACH, -5, -2.5, 0, 2.5, 5, _REACH])
+# A revenue that is mostly zero makes a spike, which the cost smooths over these many sd.
+_SPIKE_CUTS = np.array([0.0, 2.5, 5.0, _REACH])
+
+
+def _inner(
+    series: fourier.Series, cuts: Array, centre: Array, sd: Array
+) -> tuple[Rule, Array, Array]:
+    """A rule over the revenues within reach of `centre`, with the normal scores and survival there."""
+    near = lax.stop_gradient(centre + sd * _NORMAL_CUTS.astype(sd.dtype))
+    ends = jnp.clip(near[np.array([0, -1])], cuts[0], cuts[-1])
+    edges = jnp.clip(jnp.sort(jnp.concatenate([near[1:-1], cuts])), ends[0], ends[1])
+    edges = edges.at[0].set(ends[0]).at[-1].set(ends[1])
+    rule = log_spaced(edges, edges[:-1])
+    x = jnp.log(edges[:-1] / series.law.mean)[None] + jnp.log1p(rule.offsets / edges[None, :-1])
+    survival = fourier.survival_and_density(series, x.ravel())[0].reshape(x.shape)
+    return rule, ((edges[:-1] - centre)[None] + rule.offsets) / sd, survival
+
+
+def _smoothed(series: fourier.Series, cuts: Array, centre: Array, sd: Array) -> tuple[Array, Array]:
+    """The survival function and density of revenue less a normal variable, at `centre`."""
+    rule, scores, survival = _inner(series, cuts, centre, sd)
+    mass, first = rule.weights * survival * norm.pdf(scores) / sd, scores[0, 0]
+    # Below the first edge, revenue is sure to be higher.
+    return norm.cdf(first) + jnp.sum(mass), (norm.pdf(first) - jnp.sum(mass * scores)) / sd
+
+
+def _excess(series: fourier.Series, cuts: Array, centre: Array, sd: Array) -> Array:
+    """The expected excess of that difference over `centre`."""
+    rule, scores, survival = _inner(series, cuts, centre, sd)
+    first, mean = scores[0, 0], series.law.mean
+    above = mean * fourier.expected_excess(series, jnp.log(rule.edges[-1] / mean))
+    below = sd * (first * norm.cdf(first) + norm.pdf(first))
+    return below + jnp.sum(rule.weights * survival * norm.cdf(scores)) + above
+
+
+def _compare(
+    grid: panels.Grid, table: panels.Table, cost: Array, variance: Array, best: Array
+) -> Integrals:
+    series, mean = table.series, table.series.law.mean
+    cuts = lax.stop_gradient(mean[:, None] * jnp.exp(table.marks))
+    # The formulas divide by each sd. Between two arms only the sum of the variances matters, and
+    # among more a known cost gets a blur that is far below every other error.
+    blur = float(jnp.finfo(cost.dtype).eps) ** (1 / 3)
+    least = lax.stop_gradient(blur * jnp.min(mean * jnp.minimum(1, series.period / 12)))
+    variance = jnp.full_like(variance, jnp.mean(variance)) if len(cost) == 2 else variance
+    sd = jnp.sqrt(variance + least**2)
+
+    scores = grid.scores(cost.dtype)[None]
+    spike = jnp.clip(
+        sd[:, None] * _SPIKE_CUTS.astype(sd.dtype)[None], (cuts + sd[:, None] * scores)[:, :1]
+    )
+    own = jnp.sort(jnp.concatenate([cuts + sd[:, None] * scores, spike], axis=1))
+    rule = merged(*lax.stop_gradient((own - cost[:, None], cost + (_REACH + 1) * sd)))
+    nodes = rule.edges[None, :-1] + rule.offsets
+
+    def of_arm(arm: tuple[fourier.Series, Array, Array, Array]) -> tuple[Array, Array, Array]:
+        series, cuts, cost, sd = arm
+        row = jax.vmap(lambda profit: _smoothed(series, cuts, profit + cost, sd))
+        survival, density = lax.map(row, nodes)
+        return survival, density * rule.weights, _excess(series, cuts, rule.edges[0] + cost, sd)
+
+    survival, mass, excess = lax.map(of_arm, (series, cuts, cost, sd))
+    found = race(rule, survival, mass, jnp.sum(excess) + (rule.edges[0] - (mean - cost)[best]))
+
+    # The blur does matter where two arms of known cost both have mass as near to zero as it is.
+    spikes = jnp.where(sd < 10 * least, jnp.minimum(1, 10 * least / mean) ** series.law.a, 0)
+    blurred = (jnp.sum(spikes) ** 2 - jnp.sum(spikes**2)) / 2
+    found = found._replace(
+        regret_error=found.regret_error + least * (blurred + 10 * blur),
+        prob_error=found.prob_error + blurred,
+    )
+    return panels.with_series_errors(grid, series, cost, found)
+
+
+def compare(
+    grid: panels.Grid, table: panels.Table, cost: Array, sd: Array, best: Array
+) -> Integrals:
+    """`panels.compare`, where each cost is normal with this sd, independently of all else."""
+    uncertain = jnp.any(sd > 0)
+    pairs = zip(
+        _compare(grid, table, cost, sd**2, best),
+        panels.compare(grid, table, cost, best),
+        strict=True,
+    )
+    return Integrals(*(jnp.where(uncertain, *pair) for pair in pairs))

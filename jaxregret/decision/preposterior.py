@@ -1,0 +1,134 @@
+"""What more customers in each arm would add to the best expected profit, per customer decided.
+
+Seen from now, an arm's mean after the test is a random variable. With `y` new buyers, who are
+beta-binomial, and `W` the ratio of a Gamma(y alpha_price) to a Gamma(k) variable, it is
+
+    (a + y) / (a + b + n) * alpha_price * beta_price * (1 + W) / (k + y alpha_price - 1)
+"""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxregret.decision.conjugate import expected_profit, mean_revenue, update
+from jaxregret.decision.exact.coupled import tilt
+from jaxregret.decision.exact.series import reach
+from jaxregret.decision.lift import campaign_kernel, log_rise, quick_profit
+from jaxregret.decision.model import Posterior
+from jaxregret.decision.sampling import sample
+from jaxregret.decision.types import Arms, Campaign, Prior
+from jaxregret.decision.verdict import Law
+
+_COUNTS = 160  # Numbers of new buyers. Where they can be more, they are thinned.
+_SCORES = np.linspace(-5.5, 5.5, 64)
+_HEAVY = 4.0  # Below this rate shape, the mean beyond the last node counts.
+_PROPOSALS = 16  # For each simulated truth under a lift prior.
+
+
+def _buyers(a: Array, b: Array, customers: Array) -> tuple[Array, Array]:
+    """Beta-binomial counts and their probabilities, closest together near the nearer end."""
+    few, many = jnp.minimum(a, b), jnp.maximum(a, b)
+    scores = jnp.array([-6.0, 6.0])
+    logit = jnp.log(few / many) + jnp.sign(scores) * jnp.hypot(
+        reach(few, scores), reach(many, -scores)
+    )
+    expected = customers * jax.nn.sigmoid(logit)
+    low, high = jnp.clip(jnp.round(expected + scores * jnp.sqrt(expected + 2)), 0, customers)
+    index = jnp.arange(_COUNTS, dtype=a.dtype)
+    counts = (
+        low
+        + index
+        + jnp.round(jnp.maximum(high - low - _COUNTS + 1, 0) * (index / (_COUNTS - 1)) ** 3)
+    )
+    widths, counts = (
+        jnp.where(counts <= customers, jnp.gradient(counts), 0),
+        jnp.minimum(counts, customers),
+    )
+    log_mass = log_rise(counts + 1, few - 1) + log_rise(customers - counts + 1, many - 1)
+    return jnp.where(a <= b, counts, customers - counts), jax.nn.softmax(log_mass + jnp.log(widths))
+
+
+def _future_means(belief: Prior, customers: Array) -> tuple[Array, Array]:
+    """One arm's possible mean revenues after the test, and their probabilities."""
+    a, b, alpha_price, beta_price, k = belief
+    buyers, chances = (column[:, None] for column in _buyers(a, b, customers))
+    shape = alpha_price * jnp.maximum(buyers, 1)
+    scores = jnp.asarray(_SCORES, a.dtype)[None]
+    log_ratio = jnp.log(shape / k) + jnp.sign(scores) * jnp.hypot(
+        reach(shape, scores), reach(k, -scores)
+    )
+    log_density = -shape * jax.nn.softplus(-log_ratio) - k * jax.nn.softplus(log_ratio)
+    weights = jax.nn.softmax(log_density + jnp.log(jnp.gradient(log_ratio, axis=1)), axis=1)
+    growth = 1 + jnp.where(buyers > 0, jnp.exp(log_ratio), 0)
+    means = (
+        (a + buyers)
+        / (a + b + customers)
+        * alpha_price
+        * beta_price
+        * growth
+        / (k + buyers * alpha_price - 1)
+    )
+    return means.ravel(), (chances * weights).ravel()
+
+
+@jax.jit
+def value_of_sample(campaign: Campaign, customers: Array) -> Array:
+    """For independent arms, by summing over each arm's possible results."""
+    post = update(campaign.arms, campaign.prior)
+    post = Prior(*jnp.broadcast_arrays(*post))
+    means, chances = jax.vmap(_future_means)(post, customers)
+    arms, best = jnp.arange(len(customers)), jnp.argmax(expected_profit(campaign))
+    profits = (campaign.margin * means - campaign.cost[:, None]).ravel()
+    order = jnp.argsort(profits)
+    own = arms[:, None] == (order // means.shape[1])[None]
+    below = jnp.cumsum(jnp.where(own, chances.ravel()[order][None], 0), axis=1)
+    below = below[:, :-1] / below[:, -1:]
+    rival_above = 1 - jnp.prod(jnp.where((arms == best)[:, None], 1, below), axis=0)
+    unseen = campaign.margin * (mean_revenue(post) - jnp.sum(means * chances, axis=1))
+    tails = jnp.sum(
+        jnp.where((arms != best) & (post.rate_shape < _HEAVY), jnp.maximum(unseen, 0), 0)
+    )
+    # Sums that should be exactly 1 fall short by a rounding, which a far tail would magnify.
+    rival_above = jnp.where(rival_above > 1e-13, rival_above, 0)
+    return jnp.sum(jnp.diff(profits[order]) * below[best] * rival_above) + tails
+
+
+@partial(jax.jit, static_argnames="count")
+def coupled_truths(key: Array, campaign: Campaign, count: int) -> tuple[Array, Array]:
+    """Conversion rates and mean prices from the posterior under a lift prior, by resampling."""
+    post = update(campaign.arms, campaign.prior)
+    tilted = tilt(
+        Law(post.alpha, post.beta, post.rate_shape, mean_revenue(post)), campaign_kernel(campaign)
+    )
+    draw_key, pick_key = jax.random.split(key)
+    proposal = Posterior(tilted.law.a, post.beta, post.alpha_price, post.beta_price, tilted.law.k)
+    rates, prices = sample(draw_key, proposal, _PROPOSALS * count)
+    weights = jax.nn.softmax(tilted.log_weight(jnp.log(rates * prices).T))
+    picked = jax.random.choice(pick_key, len(weights), (count,), p=weights)
+    return rates[picked], prices[picked]
+
+
+@jax.jit
+def simulated_gains(
+    key: Array, campaign: Campaign, truths: tuple[Array, Array], customers: Array
+) -> Array:
+    """For coupled arms: for each truth, what deciding after a simulated test gains over acting now."""
+    (rates, prices), shape = truths, campaign.prior.alpha_price[None]
+    buyers_key, revenue_key = jax.random.split(key)
+    buyers = jax.random.binomial(buyers_key, customers[None], rates)
+    revenue = (
+        jax.random.gamma(revenue_key, shape * jnp.maximum(buyers, 1))
+        * prices
+        / shape
+        * (buyers > 0)
+    )
+
+    def profit_after(buyers: Array, revenue: Array) -> Array:
+        seen = jax.tree.map(jnp.add, campaign.arms, Arms(customers, buyers, revenue))
+        return quick_profit(campaign._replace(arms=seen))
+
+    profits = jax.vmap(profit_after)(buyers, revenue)
+    return jnp.max(profits, axis=1) - profits[:, jnp.argmax(quick_profit(campaign))]
