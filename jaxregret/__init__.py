@@ -27,12 +27,18 @@ if TYPE_CHECKING:
     from jaxregret.decision.types import Prior as Prior
     from jaxregret.decision.types import Sensitivity as Sensitivity
     from jaxregret.decision.types import Status as Status
+    from jaxregret.planning.evaluation import evaluate_plan as evaluate_plan
+    from jaxregret.planning.graph import PlanModel as PlanModel
+    from jaxregret.planning.search import search_plans as search_plans
 
 __version__ = "0.1.0"
 
 _NAMES = {
     "batch.ladder": ["decide_batch", "sensitivity_batch"],
     "batch.learning": ["fit_priors"],
+    "planning.evaluation": ["evaluate_plan"],
+    "planning.graph": ["PlanModel"],
+    "planning.search": ["search_plans"],
     "batch.grid": ["sweep"],
     "batch.worst": ["worst_case"],
     "decision.default_priors": ["summarize"],

@@ -38,11 +38,18 @@ def log_rise(x: Array, step: Array) -> Array:
     low, high = x + _SHIFT, x + step + _SHIFT
     correction = polynomial(STIRLING, high**-2) / high - polynomial(STIRLING, low**-2) / low
     shift = math.prod((x + step + j) / (x + j) for j in range(_SHIFT))
-    return (low - 0.5) * jnp.log1p(step / low) + step * (jnp.log(high) - 1) + correction - jnp.log(shift)
+    return (
+        (low - 0.5) * jnp.log1p(step / low)
+        + step * (jnp.log(high) - 1)
+        + correction
+        - jnp.log(shift)
+    )
 
 
 @log_rise.defjvp
-def _log_rise_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+def _log_rise_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
     (x, step), (d_x, d_step) = primals, tangents
     end = digamma(x + step)
     return log_rise(x, step), (end - digamma(x)) * d_x + end * d_step

@@ -1,6 +1,7 @@
 """A column of labels, in which case and stray spaces do not matter."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from jaxregret.errors import InputError, listed, quoted
@@ -35,25 +36,29 @@ class Labels(NamedTuple):
 
 
 def survey(table: Table, column: int, most: int, rows: int | None = None) -> Labels:
-    """The labels in the first `rows`, or in all. Each is named by its most frequent spelling."""
+    """The labels in the first `rows`, or in all."""
     source = "cells" if rows is None else f"(FROM cells LIMIT {rows})"
     found = table.query(
         f"SELECT {table.text(column)} AS label, count(*) FROM {source} WHERE fault IS NULL "
         f"GROUP BY label ORDER BY 2 DESC, 1 LIMIT {20 * most}"
     ).fetchall()
-    counts = {label: count for label, count in found if label and label.strip()}
-    tidy: Counter[str] = Counter()
-    for label, count in counts.items():
-        tidy[" ".join(label.split())] += count
-    names: dict[str, str] = {}
-    for label, _ in tidy.most_common():
-        names.setdefault(folded(label), label)
+    names, spellings = merge(dict(found))
     if len(names) > most or len(found) == 20 * most:
         raise InputError(
-            f"The column {quoted(table.names[column])} has more than the limit of {most:,} different values: "
-            f"{listed(list(names.values())[:5])}, ..."
+            f"The column {quoted(table.names[column])} has more than the limit of {most:,} "
+            f"different values: {listed(names[:5])}, ..."
         )
+    return Labels(column, names, spellings)
+
+
+def merge(counts: Mapping[str | None, int]) -> tuple[list[str], dict[str, int]]:
+    """The sorted labels behind these spellings, each named by its most frequent one, and their indices."""
+    filled = {text: count for text, count in counts.items() if text and text.strip()}
+    tidy: Counter[str] = Counter()
+    for text, count in filled.items():
+        tidy[" ".join(text.split())] += count
+    names: dict[str, str] = {}
+    for text, _ in tidy.most_common():
+        names.setdefault(folded(text), text)
     codes = {key: at for at, key in enumerate(sorted(names))}
-    return Labels(
-        column, [names[key] for key in codes], {label: codes[folded(label)] for label in counts}
-    )
+    return [names[key] for key in codes], {text: codes[folded(text)] for text in filled}

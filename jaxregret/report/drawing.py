@@ -43,9 +43,9 @@ def short(text: str) -> str:
     return " " * text.startswith("_") + (printable if len(text) <= 32 else f"{printable[:29]}...")
 
 
-def legend(axes: Axes) -> None:
+def legend(axes: Axes, columns: int = 2) -> None:
     """A legend above the plot, where it hides no line."""
-    axes.figure.legend(loc="outside upper center", ncols=2)
+    axes.figure.legend(loc="outside upper center", ncols=columns)
 
 
 def plain_log_ticks(axis: Any) -> None:

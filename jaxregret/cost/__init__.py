@@ -1,0 +1,1 @@
+"""What engaging a customer will cost: features, regression and forecasts."""

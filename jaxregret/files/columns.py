@@ -1,0 +1,173 @@
+"""Whole columns of a table as NumPy arrays: numbers as floats, and labels as indices."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxregret.errors import InputError, quoted
+from jaxregret.files import labels, numbers
+from jaxregret.files.customers import ID_COLUMNS
+from jaxregret.files.names import folded, plain
+from jaxregret.files.table import Table
+
+_ROWS_AT_ONCE = 2**16
+_MISSING = "('na', 'n/a', 'nan', 'null', '#n/a')"
+_MOSTLY_NUMBERS = 0.8  # A column with this share of numbers has slips in it, not categories.
+_ROW_NAMES = {"", "rownames", "row", "index", "unnamed0", "name", "email"}
+_ID_ENDING = re.compile(r".*([\W_](?i:id)|[a-z](Id|ID))")
+
+
+class Column(NamedTuple):
+    """Floats with NaN where missing or, with `levels`, indices into them with -1 where missing."""
+
+    name: str
+    values: Any
+    levels: list[str] | None = None
+
+    @property
+    def missing(self) -> Any:
+        """Which rows have no value."""
+        return np.isnan(self.values) if self.levels is None else self.values < 0
+
+    def coded_as(self, levels: Sequence[str]) -> Any:
+        """The labels as indices into other levels: -1 where missing, and -2 where not among them."""
+        places = {folded(level): at for at, level in enumerate(levels)}
+        return np.array([*(places.get(folded(level), -2) for level in self.levels or ()), -1])[
+            self.values
+        ]
+
+
+def is_id(name: str) -> bool:
+    """Whether a header names a row rather than describes it."""
+    return plain(name) in _ROW_NAMES | set(map(plain, ID_COLUMNS)) or bool(
+        _ID_ENDING.fullmatch(name)
+    )
+
+
+def _missing(table: Table, column: int) -> str:
+    return f"({table.blank(column)} OR lower(trim({table.text(column)})) IN {_MISSING})"
+
+
+def _number_sql(table: Table, column: int, number_format: numbers.NumberFormat) -> str:
+    number = number_format.sql(table, column)
+    return (
+        number
+        if table.numeric[column]
+        else f"CASE WHEN NOT isnan({number}) OR NOT {_missing(table, column)} THEN {number} END"
+    )
+
+
+def numeric_among(table: Table, columns: Sequence[int], decimal: str | None) -> list[int]:
+    """The columns whose first rows are mostly numbers."""
+    if not columns:
+        return []
+    found = numbers.survey(table, columns, decimal, _ROWS_AT_ONCE // 8)
+    lenient = found._replace(decimal=found.decimal or ".")
+    shares = ", ".join(
+        f"avg((NOT isnan({_number_sql(table, at, lenient)}))::INTEGER)" for at in columns
+    )
+    [row] = table.query(f"SELECT {shares} FROM (FROM cells LIMIT {_ROWS_AT_ONCE // 8})").fetchall()
+    return [
+        at
+        for at, share in zip(columns, row, strict=True)
+        if share is None or share >= _MOSTLY_NUMBERS
+    ]
+
+
+def read_columns(
+    table: Table,
+    as_numbers: Sequence[int],
+    as_labels: Sequence[int],
+    decimal: str | None,
+    order_by: str | None = None,
+) -> dict[int, Column]:
+    """These columns of every row that holds anything. `order_by` is SQL."""
+    if faults := table.faults_at("NULL"):
+        raise InputError(*faults)
+    [(count,)] = table.query(f"SELECT count(*) FROM cells WHERE {table.has_content}").fetchall()
+    for rows in (_ROWS_AT_ONCE // 8, None):
+        number_format = numbers.survey(table, as_numbers, decimal, rows)
+        found, unreadable = _fetch(table, count, as_numbers, as_labels, number_format, order_by)
+        if not unreadable:
+            return found
+    number_format.require_clear()
+    faults = []
+    for at in unreadable:
+        reason = f"CASE WHEN isnan({_number_sql(table, at, number_format)}) THEN ? END"
+        faults += table.faults_at(
+            reason, table.text(at), [f"has a {quoted(table.names[at])} that is no number"]
+        )
+    raise InputError(*faults)
+
+
+def _fetch(
+    table: Table,
+    count: int,
+    as_numbers: Sequence[int],
+    as_labels: Sequence[int],
+    number_format: numbers.NumberFormat,
+    order_by: str | None,
+) -> tuple[dict[int, Column], list[int]]:
+    selected = [f"{_number_sql(table, at, number_format)} AS x{at}" for at in as_numbers]
+    selected += [f"{table.text(at)} AS x{at}" for at in as_labels]
+    query = f"SELECT {', '.join(selected)} FROM cells WHERE {table.has_content}"
+    values: dict[int, Any] = {at: np.empty(count) for at in as_numbers} | {
+        at: np.empty(count, np.int32) for at in as_labels
+    }
+    spellings: dict[int, dict[str | None, int]] = {at: {} for at in as_labels}
+    unreadable, done = set(), 0
+    for batch in table.database.sql(
+        query + (f" ORDER BY {order_by}" if order_by else "")
+    ).to_arrow_reader(_ROWS_AT_ONCE):
+        rows = slice(done, done := done + len(batch))
+        for at in as_numbers:
+            values[at][rows] = batch[f"x{at}"].to_numpy(zero_copy_only=False)
+            if np.isnan(values[at][rows]).sum() > batch[f"x{at}"].null_count:
+                unreadable.add(at)
+        for at, known in spellings.items():
+            coded = batch[f"x{at}"].dictionary_encode(null_encoding="encode")
+            codes = np.array(
+                [known.setdefault(text, len(known)) for text in coded.dictionary.to_pylist()]
+            )
+            values[at][rows] = codes[coded.indices.to_numpy()]
+
+    found = {at: Column(table.names[at], values[at]) for at in as_numbers}
+    for at, known in spellings.items():
+        counts = Counter(dict(zip(known, np.bincount(values[at]).tolist(), strict=True)))
+        names, places = labels.merge(counts)
+        codes = np.array([places.get(text or "", -1) for text in known], np.int32)
+        found[at] = Column(table.names[at], codes[values[at]], names)
+    return found, sorted(unreadable)
+
+
+def read_features(
+    table: Table, columns: Sequence[int], decimal: str | None, numeric: Sequence[int] = ()
+) -> dict[int, Column]:
+    """Columns as numbers where they hold numbers, and else as categories. `numeric` must be numbers."""
+    as_numbers = [
+        *numeric,
+        *numeric_among(table, [at for at in columns if at not in numeric], decimal),
+    ]
+    return read_columns(table, as_numbers, [at for at in columns if at not in as_numbers], decimal)
+
+
+def read_like(
+    table: Table,
+    known: Sequence[Any],
+    decimal: str | None,
+    prefix: str = "",
+    order_by: str | None = None,
+) -> list[Any]:
+    """The values of another table's columns, each with a `name` and `levels`, coded as there."""
+    places = [table.column(prefix + column.name) for column in known]
+    as_numbers = [at for at, column in zip(places, known, strict=True) if column.levels is None]
+    found = read_columns(
+        table, as_numbers, [at for at in places if at not in as_numbers], decimal, order_by
+    )
+    return [
+        found[at].values if column.levels is None else found[at].coded_as(column.levels)
+        for at, column in zip(places, known, strict=True)
+    ]

@@ -1,0 +1,201 @@
+"""A marketing log with a row a step, and the customer table that may go with it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxregret.errors import InputError, listed, quoted
+from jaxregret.files import labels
+from jaxregret.files.columns import Column, is_id, read_columns, read_features, read_like
+from jaxregret.files.customers import ID_COLUMNS
+from jaxregret.files.names import folded
+from jaxregret.files.table import Table
+
+_TIME_COLUMNS = ("date", "time", "timestamp", "datetime", "day")
+_CONVERTED_COLUMNS = ("converted", "conversion", "purchased", "bought")
+_ANSWERS = {
+    "1": 1,
+    "1.0": 1,
+    "true": 1,
+    "yes": 1,
+    "y": 1,
+    "0": 0,
+    "0.0": 0,
+    "false": 0,
+    "no": 0,
+    "n": 0,
+}
+_MOST_LEVELS = 100
+
+
+class LogLayout(NamedTuple):
+    """The columns that the user named. None takes the usual name."""
+
+    id: str | None = None
+    step: str | None = None
+    state: str | None = None
+    action: str | None = None
+    next_state: str | None = None
+
+
+class Log(NamedTuple):
+    """The steps as indices. `continues` says where the next step is the same customer's, if asked."""
+
+    states: list[str]
+    actions: list[str]
+    state: Any
+    action: Any
+    next: Any
+    continues: Any
+
+
+class Leaves(NamedTuple):
+    """States that attributes define: their names, those attributes, and each row's state from them."""
+
+    names: list[str]
+    attributes: Sequence[Any]
+    assign: Callable[[Sequence[Any]], Any]
+
+
+def _order(table: Table, layout: LogLayout, notes: list[str]) -> tuple[str, Any]:
+    """SQL that puts each customer's steps in order, and where the next row is the same customer's."""
+    customer = table.require(layout.id, ID_COLUMNS, "--id", notes)
+    step = table.require(
+        layout.step, ["step"] if table.matching(["step"]) else _TIME_COLUMNS, "--step", notes
+    )
+    text = f"trim({table.text(step)})"
+    # Only dates that begin with the year can be ordered without guessing.
+    time = rf"""coalesce(TRY_CAST({text} AS DOUBLE),
+        CASE WHEN regexp_matches({text}, '^\d{{4}}') THEN epoch(TRY_CAST({text} AS TIMESTAMP)) END)"""
+    who = f"c{customer}" if table.numeric[customer] else f"trim({table.text(customer)})"
+    reason = f"""CASE WHEN {table.blank(customer)} THEN 'has no customer'
+        WHEN {time} IS NULL THEN 'has a step that is neither a number nor a date such as 2024-01-31' END"""
+    if faults := table.faults_at(reason, table.text(step)):
+        raise InputError(*faults)
+    order = f"{who}, {time}"
+    found = table.query(
+        f"SELECT coalesce({who} = lead({who}) OVER w, false) AS same, coalesce({time} = lead({time}) OVER w, false) AS tied, "
+        f"{who} AS who FROM cells WHERE {table.has_content} WINDOW w AS (ORDER BY {order}) ORDER BY {order}"
+    )
+    if tied := table.database.execute(
+        "SELECT who FROM result WHERE same AND tied LIMIT 1"
+    ).fetchone():
+        raise InputError(
+            f"Customer {quoted(tied[0])} has two rows with the same step, so their order is unknown."
+        )
+    return order, found.execute("SELECT same FROM result").fetchnumpy()["same"]
+
+
+def _refuse_blanks(table: Table, columns: Sequence[int]) -> None:
+    cases = " ".join(f"WHEN {table.blank(at)} THEN ?" for at in columns)
+    reasons = [f"has no {quoted(table.names[at])}" for at in columns]
+    raise InputError(
+        *table.faults_at(f"CASE {cases} END", parameters=reasons)
+        or [f"{listed(table.names[at] for at in columns)} must have a value in every row."]
+    )
+
+
+def _by_attributes(
+    table: Table, leaves: Leaves, decimal: str | None, prefix: str, order: str | None
+) -> Any:
+    columns = read_like(table, leaves.attributes, decimal, prefix, order)
+    if any(
+        (np.isnan(values) if attribute.levels is None else values == -1).any()
+        for attribute, values in zip(leaves.attributes, columns, strict=True)
+    ):
+        _refuse_blanks(
+            table, [table.column(prefix + attribute.name) for attribute in leaves.attributes]
+        )
+    return leaves.assign(columns)
+
+
+def read_log(
+    table: Table,
+    layout: LogLayout,
+    decimal: str | None,
+    notes: list[str],
+    leaves: Leaves | None = None,
+    *,
+    ordered: bool = False,
+) -> Log:
+    """The log's steps. Without a next state, each row leads to the same customer's next row."""
+    action = table.column(layout.action or "action")
+    by_name = leaves is None or bool(layout.state or table.matching(["state"]))
+    stem = "next_state" if leaves is None or by_name else f"next_{leaves.attributes[0].name}"
+    has_next = bool(layout.next_state or table.matching([stem]))
+    order, continues = _order(table, layout, notes) if ordered or not has_next else (None, None)
+
+    wanted = (
+        [layout.state or "state", layout.next_state or "next_state"][: 1 + has_next]
+        if by_name
+        else []
+    )
+    places = [table.column(name) for name in wanted]
+    if len({action, *places}) <= len(places):
+        raise InputError("--state, --action and --next-state must each name a different column.")
+    found = read_columns(table, [], [action, *places], decimal, order)
+    if leaves is not None and not by_name:
+        names = leaves.names
+        states = [
+            _by_attributes(table, leaves, decimal, prefix, order)
+            for prefix in ["", "next_"][: 1 + has_next]
+        ]
+    else:
+        names = labels.merge({level: 1 for at in places for level in found[at].levels or ()})[0]
+        states = [found[at].coded_as(names) for at in places]
+    actions = found[action].values
+    if (
+        any((codes < 0).any() for codes in states)
+        or (actions[slice(None) if has_next else continues] < 0).any()
+    ):
+        _refuse_blanks(table, [*places, action])
+
+    if not has_next:
+        rows = np.flatnonzero(continues)
+        states, actions, continues = (
+            [states[0][rows], states[0][rows + 1]],
+            actions[rows],
+            continues[rows + 1],
+        )
+    if len(actions) == 0:
+        raise InputError("The log holds no step.")
+    return Log(
+        names,
+        found[action].levels or [],
+        states[0],
+        actions,
+        states[1],
+        None if continues is None else continues[:-1],
+    )
+
+
+def read_outcomes(
+    table: Table, converted: str | None, decimal: str | None, notes: list[str]
+) -> tuple[list[Column], Any]:
+    """A customer table's attributes, and whether each customer converted. Incomplete rows are left out."""
+    outcome = table.require(converted, _CONVERTED_COLUMNS, "--converted", notes)
+    answers = read_columns(table, [], [outcome], decimal)[outcome]
+    if odd := [level for level in answers.levels or () if folded(level) not in _ANSWERS]:
+        raise InputError(
+            f"{quoted(answers.name)} holds {listed(odd)}, but must hold 1 and 0, yes and no, or true and false."
+        )
+    places = [at for at, name in enumerate(table.names) if at != outcome and not is_id(name)]
+    if not places:
+        raise InputError("The customer table has no attribute.")
+    found = read_features(table, places, decimal)
+    columns = [found[at] for at in places]
+    for column in columns:
+        if len(column.levels or ()) > _MOST_LEVELS and folded(column.name) != "state":
+            raise InputError(
+                f"{quoted(column.name)} has more than the limit of {_MOST_LEVELS} categories. Remove or group it."
+            )
+    complete = ~np.any([column.missing for column in (answers, *columns)], axis=0)
+    if not complete.any():
+        raise InputError("The customer table has no row without a missing value.")
+    if not complete.all():
+        notes.append(f"Left out {np.sum(~complete):,} customers with a missing value.")
+    flags = np.array([_ANSWERS[folded(level)] for level in answers.levels or ()])[
+        answers.values[complete]
+    ]
+    return [column._replace(values=column.values[complete]) for column in columns], flags

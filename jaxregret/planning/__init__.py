@@ -1,0 +1,1 @@
+"""Which sequence of actions: the model, mining a log, and the searches."""

@@ -1,0 +1,314 @@
+"""The provably best plan for every start state at once, by trying all plans in blocks.
+
+`value[a + plan] = P_a @ value[plan]` serves all start states. One block holds the values of every
+short plan. A depth-first walk then puts each possible beginning in front of that block, so memory
+is one block a level, and beginnings that already cost too much are skipped with all that follows.
+"""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxregret.planning.graph import ROUNDING, PlanModel, checked
+
+MOST_WORK = 2e11  # Multiplications: a few minutes on two cores.
+_BLOCK_CELLS = 2**18  # States times draws times plans. Such a block stays in the cache.
+_NODE_OVERHEAD = 100_000  # What one step of the walk costs besides, in multiplications.
+_WIDEST_ROW = 6  # Edges in one fused sum. A state with more takes several rows.
+# A plan's merit is one float: its rank in cost, then its shortfall in value, then its column.
+_COLUMNS, _VALUE_STEPS = 2**10, 2**32
+_FAILS, _BARRED = _COLUMNS - 2, _COLUMNS - 1
+
+
+class SearchTooLargeError(ValueError):
+    """The search would not finish in reasonable time."""
+
+
+class Plans(NamedTuple):
+    """One plan for each start. `actions` is `[starts, max_steps]`, filled up with -1.
+
+    Where no plan `passes`, it is the one with the highest `value`.
+    """
+
+    actions: Any
+    cost: Any
+    value: Any
+    passes: Any
+
+
+class Goal(NamedTuple):
+    """What to look for. Each of the last three is a scalar or `[starts]`.
+
+    With an infinite threshold nothing passes, and the best `value - cost_weight * cost` wins.
+    """
+
+    threshold: Any = math.inf
+    budget: Any = math.inf
+    ceiling: Any = math.inf  # Only plans with a lower value count.
+    cost_weight: float = 0.0
+    confidence: float = 1.0  # The share of the draws in which a plan must pass.
+
+
+class _Rows(NamedTuple):
+    """Transitions in rows of one width: `[actions, rows, width]`, and each row's state."""
+
+    next: Array
+    probability: Array
+    owner: Array
+
+
+def _rows(model: PlanModel, probabilities: Any) -> _Rows:
+    states, actions = len(model.value), len(model.cost)
+    pair = model.action * states + model.state
+    unseen = np.flatnonzero(np.bincount(pair, minlength=actions * states) == 0)
+    pair, target = np.concatenate([pair, unseen]), np.concatenate([model.next, unseen % states])
+    probabilities = np.concatenate([probabilities, np.ones((len(unseen), probabilities.shape[1]))])
+    order, degree = np.argsort(pair, kind="stable"), np.bincount(pair)
+    width = min(degree.max(), _WIDEST_ROW)
+    needed = -(-degree // width).reshape(actions, states)
+    pair = pair[order]
+    place = np.arange(len(pair)) - (np.cumsum(degree) - degree)[pair]
+    at = (
+        pair // states,
+        (np.cumsum(needed, axis=1) - needed).ravel()[pair] + place // width,
+        place % width,
+    )
+    shape = (actions, needed.sum(axis=1).max(), width)
+    rows = (
+        np.zeros(shape, np.int32),
+        np.zeros((*shape, probabilities.shape[1])),
+        np.zeros(shape[:2], np.int32),
+    )
+    rows[0][at], rows[1][at], rows[2][at[:2]] = target[order], probabilities[order], pair % states
+    return _Rows(*map(jnp.asarray, rows))
+
+
+def _apply(rows: _Rows, block: Array) -> Array:
+    """One action's transitions times a `[states, draws, plans]` block."""
+    moved = sum(
+        rows.probability[:, slot, :, None]
+        * block.at[rows.next[:, slot]].get(mode="promise_in_bounds")
+        for slot in range(rows.next.shape[1])
+    )
+    return (
+        moved
+        if len(rows.owner) == len(block)
+        else jax.ops.segment_sum(moved, rows.owner, len(block))
+    )
+
+
+@partial(jax.jit, static_argnames="length")
+def _short_plans(rows: _Rows, values: Array, order: Array, length: int) -> Array:
+    levels = [values[..., None]]
+    for _ in range(length):
+        longer = lax.map(lambda action: _apply(action, levels[-1]), rows)
+        levels.append(jnp.moveaxis(longer, 0, 2).reshape(*values.shape, -1))
+    return jnp.concatenate(levels, axis=2)[..., order]
+
+
+class _Best(NamedTuple):
+    """Each start's best plan so far. The first four fields are compared in turn."""
+
+    cost_if_passing: Array
+    shortfall: Array
+    cost: Array
+    depth: Array
+    beginning: Array
+    column: Array
+    value: Array
+
+
+@partial(jax.jit, static_argnames="deepest")
+def _walk(
+    rows: _Rows,
+    block: Array,
+    costs: tuple[Array, Array, Array],
+    starts: Array,
+    goal: Goal,
+    scale: tuple[Array, Array],
+    nodes: tuple[Array, Array],
+    deepest: int,
+) -> _Best:
+    (action_cost, column_cost, column_rank), (top, steps) = costs, scale
+    columns = jnp.arange(len(column_cost), dtype=block.dtype)
+
+    def best_in(block: Array, spent: Array, depth: Array, beginning: Array) -> _Best:
+        draws = block[starts]
+        value, cost = jnp.mean(draws, axis=1), spent + column_cost
+        passing = (
+            jnp.mean(draws >= goal.threshold[:, None, None], axis=1, dtype=block.dtype)
+            >= goal.confidence
+        )
+        allowed = (cost <= goal.budget[:, None]) & (value < goal.ceiling[:, None])
+        rank = jnp.where(allowed, jnp.where(passing, column_rank, _FAILS), _BARRED)
+        shortfall = jnp.floor((top - value + goal.cost_weight * cost) * steps + 0.5)
+        merit = jnp.min((rank * _VALUE_STEPS + shortfall) * _COLUMNS + columns, axis=1)
+        (rank, shortfall), column = (
+            jnp.divmod(merit // _COLUMNS, _VALUE_STEPS),
+            (merit % _COLUMNS).astype(int),
+        )
+        return _Best(
+            jnp.where(rank < _FAILS, cost[column], jnp.inf),
+            jnp.where(rank < _BARRED, shortfall, jnp.inf),
+            cost[column],
+            jnp.full_like(column, depth),
+            jnp.full_like(column, beginning),
+            column,
+            jnp.mean(block[starts, :, column], axis=1),
+        )
+
+    def keep_better(old: _Best, new: _Best) -> _Best:
+        better = jnp.zeros(len(starts), bool)
+        for was, now in reversed(list(zip(old[:4], new[:4], strict=True))):
+            better = (now < was) | ((now == was) & better)
+        return jax.tree.map(partial(jnp.where, better), new, old)
+
+    def visit(carry: Any, node: tuple[Array, Array]) -> tuple[Any, None]:
+        (best, stack, spent, beginnings), (action, depth) = carry, node
+        spent = spent.at[depth].set(spent[depth - 1] + action_cost[action])
+        beginnings = beginnings.at[depth].set(beginnings[depth - 1] * len(action_cost) + action)
+
+        def extend(best: _Best, stack: Array) -> tuple[_Best, Array]:
+            block = _apply(jax.tree.map(lambda field: field[action], rows), stack[depth - 1])
+            stack = stack.at[depth].set(block)
+            return keep_better(
+                best, best_in(stack[depth], spent[depth], depth, beginnings[depth])
+            ), stack
+
+        worthwhile = spent[depth] <= jnp.max(jnp.minimum(best.cost_if_passing, goal.budget))
+        return (
+            *lax.cond(worthwhile, extend, lambda *same: same, best, stack),
+            spent,
+            beginnings,
+        ), None
+
+    spent, beginnings = jnp.zeros(deepest + 1), jnp.zeros(deepest + 1, int)
+    best = best_in(block, spent[0], beginnings[0], beginnings[0])
+    stack = jnp.broadcast_to(block, (deepest + 1, *block.shape))
+    return lax.scan(visit, (best, stack, spent, beginnings), nodes)[0][0]
+
+
+def count_plans(actions: int, max_steps: int) -> int:
+    """The plans of up to this length, the empty one included."""
+    return sum(actions**length for length in range(max_steps + 1))
+
+
+class Search:
+    """A model made ready for searches. `draws` holds `[edges, draws]` and `[states, draws]` versions of it."""
+
+    def __init__(
+        self,
+        model: PlanModel,
+        max_steps: int,
+        draws: tuple[Any, Any] | None = None,
+        repeats: int = 1,
+    ) -> None:
+        probabilities, values = draws or (model.probability[:, None], model.value[:, None])
+        actions, self._max_steps = len(model.cost), max_steps
+        room = min(_FAILS, _BLOCK_CELLS // values.size)
+        length = max(
+            (n for n in range(max_steps + 1) if count_plans(actions, n) <= room), default=0
+        )
+        self._deepest = max_steps - length
+        per_node = (
+            (len(model.next) / actions + len(values))
+            * values.shape[1]
+            * count_plans(actions, length)
+        )
+        if (
+            work := repeats * count_plans(actions, self._deepest) * (per_node + _NODE_OVERHEAD)
+        ) > MOST_WORK:
+            raise SearchTooLargeError(
+                f"The search has {count_plans(actions, max_steps):.3g} plans over {len(values):,} states, "
+                f"which is {work:.1g} operations, and the limit is {MOST_WORK:.1g}."
+            )
+        # Costs become whole numbers, so that 0.1 + 0.2 ties with 0.3.
+        self._unit = 10.0 ** (math.ceil(math.log10(model.cost.max() or 1)) - 12)
+        self._cost = np.round(model.cost / self._unit)
+        self._range = values.min(), values.max()
+
+        plans: list[tuple[int, ...]] = [()]
+        for size in range(length):
+            plans += [
+                (action, *plan) for action in range(actions) for plan in plans if len(plan) == size
+            ]
+        table = np.array([[*plan, *[-1] * (length - len(plan))] for plan in plans], int).reshape(
+            len(plans), length
+        )
+        costs = np.append(self._cost, 0)[table].sum(axis=1)
+        order = np.argsort(costs, kind="stable")
+        self._endings = table[order]
+        self._costs = (
+            self._cost,
+            costs[order],
+            np.unique(costs[order], return_inverse=True)[1].astype(float),
+        )
+
+        cheapest_first, walk = np.argsort(self._cost, kind="stable"), np.zeros((2, 0), np.int32)
+        for _ in range(self._deepest):
+            walk = np.hstack(
+                [np.hstack([[[action], [1]], walk + [[0], [1]]]) for action in cheapest_first]
+            )
+        self._nodes = tuple(walk.astype(np.int32))
+        with jax.enable_x64(True):
+            self._rows = _rows(model, probabilities)
+            self._block = _short_plans(self._rows, values, order, length)
+
+    def __call__(self, starts: Any, goal: Goal) -> Plans:
+        """The cheapest passing plan for each start. Ties go to the higher value. NaN if none is allowed."""
+        low, top = self._range
+        slack, weight = ROUNDING * (top - low or 1), goal.cost_weight * self._unit
+        span = top - low + weight * self._cost.max() * self._max_steps
+        limits = goal.threshold - slack, np.round(goal.budget / self._unit), goal.ceiling - slack
+        scaled = Goal(
+            *(np.broadcast_to(limit, len(starts)).astype(float) for limit in limits),
+            weight,
+            goal.confidence - 1e-12,
+        )
+        # The top is raised a little, since probabilities may add up to a rounding more than 1.
+        scale = top + 1e-3 * span, 0.99 * _VALUE_STEPS / (span or math.inf)
+        with jax.enable_x64(True):
+            best = jax.device_get(
+                _walk(
+                    self._rows,
+                    self._block,
+                    self._costs,
+                    starts,
+                    scaled,
+                    scale,
+                    self._nodes,
+                    self._deepest,
+                )
+            )
+
+        # The beginning's first action was put in front last, so it is the code's lowest digit.
+        places = np.arange(self._deepest)
+        digits = best.beginning[:, None] // len(self._cost) ** places % len(self._cost)
+        actions = np.hstack(
+            [np.where(places < best.depth[:, None], digits, -1), self._endings[best.column]]
+        )
+        actions = np.take_along_axis(
+            actions, np.argsort(actions < 0, axis=1, kind="stable"), axis=1
+        )
+        value = np.where(np.isfinite(best.shortfall), best.value, np.nan)
+        return Plans(actions, best.cost * self._unit, value, np.isfinite(best.cost_if_passing))
+
+
+def search_plans(model: PlanModel, max_steps: int, threshold: float | None = None) -> Plans:
+    """The best plan from every state, from NumPy to NumPy.
+
+    With a threshold it is the cheapest plan whose success reaches it. Without one it is the plan
+    with the highest expected value less cost.
+
+    >>> model = PlanModel([0, 0], [0, 0], [0, 1], [0.5, 0.5], value=[0.0, 1.0], cost=[2.0])
+    >>> search_plans(model, max_steps=3, threshold=0.7).actions.tolist()
+    [[0, 0, -1], [-1, -1, -1]]
+    """
+    model = checked(model)
+    goal = Goal(cost_weight=1.0) if threshold is None else Goal(threshold)
+    return Search(model, max_steps)(np.arange(len(model.value)), goal)
