@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from jaxregret.batch.ladder import sensitivity_batch as sensitivity_batch
     from jaxregret.batch.learning import fit_priors as fit_priors
     from jaxregret.batch.worst import worst_case as worst_case
+    from jaxregret.cost.prediction import predict_cost as predict_cost
+    from jaxregret.cost.prediction import sample_cost as sample_cost
+    from jaxregret.cost.regression import fit_cost as fit_cost
     from jaxregret.decision.decide import decide as decide
     from jaxregret.decision.default_priors import summarize as summarize
     from jaxregret.decision.model import Posterior as Posterior
@@ -39,6 +42,8 @@ _NAMES = {
     "planning.evaluation": ["evaluate_plan"],
     "planning.graph": ["PlanModel"],
     "planning.search": ["search_plans"],
+    "cost.prediction": ["predict_cost", "sample_cost"],
+    "cost.regression": ["fit_cost"],
     "batch.grid": ["sweep"],
     "batch.worst": ["worst_case"],
     "decision.default_priors": ["summarize"],

@@ -82,16 +82,12 @@ def read_campaigns(
     [(count,)] = table.query(f"SELECT count(*) FROM {rows}").fetchall()
 
     def chunks() -> Iterator[Inputs]:
-        done = 0
+        done, names = 0, table.output_names()
         for batch in table.database.sql(
             f"SELECT {', '.join(selected)} FROM {rows}"
         ).to_arrow_reader(_ROWS_AT_ONCE):
             inputs = _inputs(batch, supplied, np.arange(done + 1, done + len(batch) + 1))
-            for at in others:
-                name = table.names[at] or f"column_{at + 1}"
-                inputs.passed[f"{name}_{at + 1}" if name in inputs.passed else name] = batch[
-                    f"c{at}"
-                ]
+            inputs.passed = {names[at]: batch[f"c{at}"] for at in others}
             done += len(batch)
             yield inputs
 

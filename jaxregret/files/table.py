@@ -181,6 +181,23 @@ class Table:
         ]
         return faults + ["More rows follow with such faults."] * (len(found) > _SHOWN_ROWS)
 
+    def output_names(self) -> list[str]:
+        """The columns' names, with a number on each that is empty or repeated."""
+        return [
+            name if name and self.names.count(name) == 1 else f"{name or 'column'}_{at}"
+            for at, name in enumerate(self.names, 1)
+        ]
+
+    def all_columns(self) -> dict[str, Any]:
+        """Every row that holds anything, as Arrow arrays by name."""
+        rows = self.database.sql(
+            f"SELECT * EXCLUDE (fault) FROM cells WHERE {self.has_content}"
+        ).to_arrow_table()
+        return {
+            name: column.combine_chunks()
+            for name, column in zip(self.output_names(), rows.columns, strict=True)
+        }
+
     def matching(self, names: Iterable[str]) -> list[int]:
         """The columns that have any of these names."""
         wanted = set(map(plain, names))

@@ -29,6 +29,17 @@ class Coded(NamedTuple):
     texts: Sequence[str]
 
 
+def beside(passed: Columns, own: Columns) -> dict[str, Any]:
+    """The input's columns, renamed where the output has one of the same name."""
+    kept: dict[str, Any] = {}
+    for name, column in passed.items():
+        free = name
+        while free in own or free in kept or (free != name and free in passed):
+            free = f"input_{free}"
+        kept[free] = column
+    return kept
+
+
 @contextmanager
 def whole_file(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path`, and move into its place only once all is on the disk."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxregret.decision.types import Decision, Details, Numbers, Status
 from jaxregret.files.inputs import Inputs
-from jaxregret.files.writing import Coded
+from jaxregret.files.writing import Coded, beside
 
 
 def _pick(column: Any, index: Numbers | None) -> Any:
@@ -49,13 +49,7 @@ def table(
     own = {**settings, **answers, "status": Coded(statuses, ["ok", *reasons])}
 
     def carried(columns: Mapping[str, Any]) -> dict[str, Any]:
-        kept = {}
-        for name, column in columns.items():
-            free = name
-            while free in own or (free != name and free in inputs.passed):
-                free = f"input_{free}"
-            kept[free] = _pick(column, index)
-        return kept
+        return {name: _pick(column, index) for name, column in beside(columns, own).items()}
 
     return carried(inputs.labels) | own | carried(inputs.passed), int(bad.sum())
 

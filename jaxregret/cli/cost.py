@@ -1,0 +1,310 @@
+"""`jaxregret cost`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+import numpy as np
+
+from jaxregret.cli import options
+from jaxregret.cli.runtime import chart_form, print_json, protect, say, start_jax
+from jaxregret.errors import InputError
+from jaxregret.files.inputs import AMOUNT, POSITIVE, Rule
+from jaxregret.files.names import position
+from jaxregret.files.writing import Coded, beside, table_writer, whole_file
+
+if TYPE_CHECKING:
+    from jaxregret.cost.forecaster import Forecaster
+    from jaxregret.files.cost_table import History, NewRows
+
+_LEVEL, _HOLDOUT = (
+    Rule("a number from 0.5 to 0.999", 0.5, 0.999),
+    Rule("a number from 0 to 0.9", 0, 0.9),
+)
+_DOUBTS = {
+    "missing": "a missing value, so no forecast and no part in the budget",
+    "unseen": "a category that the history lacks, so a forecast for an average one",
+    "outside": "a value outside the history's range, so an extrapolated forecast",
+}
+
+_EPILOG = """\b
+Examples:
+  jaxregret cost history.csv --target cost --plot clicks.svg --feature clicks
+  jaxregret cost history.csv --predict new.csv -o forecast.csv --budget 5000
+  jaxregret cost events.csv --rate clicks=0.10:0.02 --rate tickets=5
+"""
+
+
+def _new_rows(
+    path: Path, history: "History", decimal: str | None, *, keep: bool = False
+) -> tuple["NewRows", Any]:
+    """A file's rows and, if they are to be written again, all its columns."""
+    from jaxregret.files.cost_table import read_new_rows
+    from jaxregret.files.table import open_table
+
+    with open_table(path) as table:
+        rows = read_new_rows(table, history.features, decimal)
+        kept = table.all_columns() if keep else None
+    for doubt, words in _DOUBTS.items():
+        if count := getattr(rows, doubt).sum():
+            say([f"{path.name}: {count:,} of the rows have {words}."])
+    return rows, kept
+
+
+def _write_forecasts(
+    write: Callable[[Any], None],
+    model: "Forecaster",
+    rows: "NewRows",
+    kept: dict[str, Any],
+    level: float,
+) -> None:
+    figures = np.full((4, len(rows.missing)), np.nan)
+    figures[:, ~rows.missing] = model.forecast(rows.columns, np.flatnonzero(~rows.missing), level)
+    doubt = np.select([getattr(rows, doubt) for doubt in _DOUBTS], [1, 2, 3], 0)
+    own = {
+        "forecast": figures[0],
+        "lower": figures[2],
+        "upper": figures[3],
+        "status": Coded(doubt, ["ok", *_DOUBTS.values()]),
+    }
+    write(beside(kept, own) | own)
+
+
+def _chart(
+    model: "Forecaster", history: "History", at: int, held_out: Any, level: float, form: str
+) -> bytes:
+    from jaxregret.report.cost_chart import cost_chart
+
+    name, values, levels = history.features[at]
+    x = np.linspace(values.min(), values.max(), 200) if levels is None else np.arange(len(levels))
+    usual = [
+        np.median(other.values) if other.levels is None else np.bincount(other.values).argmax()
+        for other in history.features
+    ]
+    columns = [x if other == at else np.full(len(x), value) for other, value in enumerate(usual)]
+    expected, single = (
+        model.forecast(columns, np.arange(len(x)), level, noise=noise) for noise in (False, True)
+    )
+    return cost_chart(
+        name, levels, x, expected, single, (values[held_out], history.cost[held_out]), level, form
+    )
+
+
+def _fit(
+    history: "History",
+    rate_sds: dict[int, float],
+    share: float,
+    seed: int,
+    level: float,
+    **form: Any,
+) -> tuple["Forecaster", Any, dict[str, Any]]:
+    """The fit to every row, the rows that were held out, and what is printed of both."""
+    from jaxregret.cost import summaries
+    from jaxregret.cost.design import Feature
+    from jaxregret.cost.forecaster import Forecaster, specify
+
+    features, cost = [Feature(*column) for column in history.features], history.cost
+    columns, shuffled = (
+        [feature.values for feature in features],
+        np.random.default_rng(seed).permutation(len(cost)),
+    )
+    held_out, training = np.split(shuffled, [min(round(share * len(cost)), len(cost) - 3)])
+    specification = specify(features, cost, training, **form)
+    model = Forecaster(specification, columns, cost, np.arange(len(cost)), rate_sds)
+    output = {"rows": len(cost), "rows_left_out": history.left_out, "level": level}
+    output |= summaries.parameters(model, [feature.name for feature in features], level) | {
+        "holdout": None
+    }
+    if len(held_out):
+        trial = Forecaster(specification, columns, cost, np.sort(training), rate_sds)
+        output["holdout"] = summaries.holdout(
+            trial.forecast(columns, held_out, level), cost[held_out], cost[training].mean()
+        )
+
+    notes = [f"Left out {history.left_out:,} rows with a missing value."] * bool(history.left_out)
+    if model.is_exact:
+        risk = (
+            "show only the rates' sds"
+            if any(rate_sds.values())
+            else "carry no information about risk"
+        )
+        notes.append(f"The cost is an exact function of the features, so the intervals {risk}.")
+    if model.undetermined:
+        notes.append(
+            "Some features repeat one another, or outnumber the rows. The prior decides how they share "
+            "the cost, so their own intervals are wide; forecasts for rows like these are unharmed."
+        )
+    say(notes)
+    return model, held_out, output
+
+
+@click.command(epilog=_EPILOG)
+@click.argument("history_file", metavar="HISTORY", type=options.PATH)
+@click.option("--target", metavar="COLUMN", help="The cost of each row.")
+@click.option(
+    "--rate",
+    multiple=True,
+    metavar="COLUMN=RATE[:SD]",
+    help="Without a cost column: the cost of one unit of a feature.",
+)
+@click.option(
+    "--features",
+    metavar="A,B,C",
+    help="The columns to forecast from.  [default: all others but ids]",
+)
+@click.option(
+    "--model",
+    "kind",
+    type=click.Choice(["auto", "linear"]),
+    default="auto",
+    show_default=True,
+    help="Choose the form by cross-validation, or fit a straight line.",
+)
+@click.option(
+    "--coefficient-sd",
+    type=options.Number(POSITIVE),
+    help="The prior sd of a standardised coefficient.  [default: 2.5 times the cost's sd]",
+)
+@click.option(
+    "--level",
+    type=options.Number(_LEVEL),
+    default=0.94,
+    show_default=True,
+    help="The probability in each interval.",
+)
+@click.option(
+    "--holdout",
+    type=options.Number(_HOLDOUT),
+    default=0.2,
+    show_default=True,
+    help="The share of rows that tests the forecasts.",
+)
+@click.option(
+    "--seed",
+    type=click.IntRange(0),
+    default=0,
+    show_default=True,
+    help="The seed that draws those rows.",
+)
+@click.option(
+    "--predict", type=options.PATH, metavar="FILE", help="New rows, whose budget is printed."
+)
+@click.option(
+    "-o",
+    "--output",
+    type=options.PATH,
+    metavar="OUT",
+    help="Write each new row's forecast to a .csv, .parquet or .jsonl file.",
+)
+@click.option(
+    "--budget",
+    type=options.Number(AMOUNT),
+    metavar="X",
+    help="The chance of exceeding X, and how many customers it pays for.",
+)
+@click.option(
+    "--baseline",
+    metavar="FILE|none",
+    help="Customers who got no campaign. With it, unit_cost is printed.",
+)
+@options.plot_option
+@click.option("--feature", metavar="COLUMN", help="The feature that --plot moves.")
+@options.table_options
+def command(
+    history_file: Path,
+    *,
+    target: str | None,
+    rate: tuple[str, ...],
+    features: str | None,
+    kind: str,
+    coefficient_sd: float | None,
+    level: float,
+    holdout: float,
+    seed: int,
+    predict: Path | None,
+    output: Path | None,
+    budget: float | None,
+    baseline: str | None,
+    plot: Path | None,
+    feature: str | None,
+    decimal: str | None,
+    sheet: str | None,
+) -> None:
+    """Forecast what engaging a customer will cost, by exact Bayesian regression.
+
+    HISTORY is a table with a row a customer. Text columns are categories.
+    """
+    from jaxregret.files.cost_table import read_history
+    from jaxregret.files.table import open_table
+
+    if target and rate:
+        raise InputError("--rate builds a cost where there is none, so it cannot go with --target.")
+    if predict is None and (output or baseline or budget is not None):
+        raise InputError("-o, --budget and --baseline go with --predict.")
+    if (plot is None) != (feature is None):
+        raise InputError("--plot and --feature go together.")
+    form, control_file = (
+        chart_form(plot) if plot else "",
+        Path(baseline) if baseline not in (None, "none") else None,
+    )
+    protect([history_file, predict, control_file], output, plot)
+    rates = {
+        name: options.uncertain(text, "--rate")
+        for name, text in options.assignments(rate, "--rate").items()
+    }
+    notes: list[str] = []
+    with open_table(history_file, sheet) as table:
+        names = None if features is None else [name.strip() for name in features.split(",")]
+        history = read_history(
+            table,
+            target,
+            names,
+            {name: given.mean for name, given in rates.items()},
+            decimal,
+            notes,
+        )
+    say(notes)
+    moved = (
+        position(feature, [column.name for column in history.features], "--feature")
+        if feature
+        else 0
+    )
+    new, kept = (
+        _new_rows(predict, history, decimal, keep=output is not None) if predict else (None, None)
+    )
+    control = _new_rows(control_file, history, decimal)[0] if control_file else None
+
+    start_jax(accelerate=False)
+    import jax
+
+    from jaxregret.cost import summaries
+
+    with jax.enable_x64(True), table_writer(output) as write:
+        rate_sds = {history.rated[name]: given.sd for name, given in rates.items()}
+        model, held_out, result = _fit(
+            history,
+            rate_sds,
+            holdout,
+            seed,
+            level,
+            auto=kind == "auto",
+            coefficient_sd=coefficient_sd,
+        )
+        if new is not None:
+            total = model.total(new.columns, np.flatnonzero(~new.missing))
+            result["budget"] = summaries.budget(model, total, level, budget)
+            result["mean_cost"] = summaries.average_cost(model, total)
+            if baseline is not None:
+                base = (
+                    None
+                    if control is None
+                    else model.total(control.columns, np.flatnonzero(~control.missing))
+                )
+                result["unit_cost"] = summaries.average_cost(model, total, base)
+            if output is not None:
+                _write_forecasts(write, model, new, kept, level)
+        if plot is not None:
+            with whole_file(plot) as chart:
+                chart.write(_chart(model, history, moved, held_out, level, form))
+    print_json(result)

@@ -1,0 +1,135 @@
+"""A history of customers' features and costs, and new rows to forecast."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxregret.errors import InputError, listed, quoted
+from jaxregret.files.columns import Column, is_id, read_features, read_like
+from jaxregret.files.table import Table
+
+_MOST_TERMS = 500
+_MOST_LEVELS = 200
+_COST_COLUMNS = ("cost", "costs", "total_cost", "engagement_cost")
+_UNSEEN = -2
+
+
+class History(NamedTuple):
+    """The complete rows. `rated` gives the index of each feature that has a rate, by the user's name."""
+
+    features: list[Column]
+    cost: Any
+    rated: dict[str, int]
+    left_out: int
+
+
+class NewRows(NamedTuple):
+    """Each feature's values, coded as in the history, and what is doubtful about each row."""
+
+    columns: list[Any]
+    missing: Any
+    unseen: Any
+    outside: Any
+
+
+def _only_present(column: Column, rows: Any) -> Column:
+    values = column.values[rows]
+    if column.levels is None:
+        return column._replace(values=values)
+    present, codes = np.unique(values, return_inverse=True)
+    return Column(column.name, codes.astype(np.int32), [column.levels[at] for at in present])
+
+
+def read_history(
+    table: Table,
+    target: str | None,
+    names: Sequence[str] | None,
+    rates: Mapping[str, float],
+    decimal: str | None,
+    notes: list[str],
+) -> History:
+    """The features and the cost, which is a column or else the sum of `rates` times their columns."""
+    rated = {name: table.column(name) for name in rates}
+    cost_at = [] if rates else [table.require(target, _COST_COLUMNS, "--target", notes)]
+    if names is None:
+        others = [at for at, name in enumerate(table.names) if at not in cost_at]
+        skipped = [
+            at
+            for at in others
+            if is_id(table.names[at]) or (rates and at in table.matching(_COST_COLUMNS))
+        ]
+        skipped = [at for at in skipped if at not in rated.values()]
+        notes += [f"Not using {listed(table.names[at] for at in skipped)} as features."] * bool(
+            skipped
+        )
+        places = [at for at in others if at not in skipped]
+    else:
+        places = list(dict.fromkeys([*map(table.column, names), *rated.values()]))
+    if set(cost_at) & set(places):
+        raise InputError("The target cannot also be a feature.")
+    for at in places:
+        table.column(table.names[at])  # Two features must not share a name.
+    found = read_features(table, places, decimal, [*cost_at, *dict.fromkeys(rated.values())])
+
+    for at in places[:]:
+        column, levels = found[at], len(found[at].levels or ())
+        if names is None and (column.missing.all() or levels > max(20, len(column.values) / 2)):
+            notes.append(
+                f"Not using {quoted(column.name)}, which is empty or differs in most rows, as an id does."
+            )
+            places.remove(at)
+        elif levels > _MOST_LEVELS:
+            raise InputError(
+                f"{quoted(column.name)} has {levels:,} categories, but the limit is {_MOST_LEVELS}. Group them, or leave it out with --features."
+            )
+    if not places:
+        raise InputError("The table has no feature to forecast from.")
+    complete = ~np.logical_or.reduce([found[at].missing for at in (*cost_at, *places)])
+    if complete.sum() < 3:
+        raise InputError(
+            f"A fit needs at least 3 rows without a missing value, and the table has {complete.sum()}."
+        )
+    columns = {at: _only_present(found.pop(at), complete) for at in (*cost_at, *places)}
+    cost = (
+        columns[cost_at[0]].values
+        if cost_at
+        else sum(rate * columns[rated[name]].values for name, rate in rates.items())
+    )
+
+    constant = [at for at in places if np.ptp(columns[at].values) == 0 and at not in rated.values()]
+    notes += [
+        f"Not using {listed(table.names[at] for at in constant)}: a constant says nothing of the cost."
+    ] * bool(constant)
+    places = [at for at in places if at not in constant]
+    if not 0 < (terms := sum(len(columns[at].levels or "..") - 1 for at in places)) <= _MOST_TERMS:
+        raise InputError(
+            f"The features that vary make {terms:,} terms, but must make 1 to {_MOST_TERMS}."
+        )
+    if (
+        max(np.abs(values).max() for values in (cost, *(columns[at].values for at in places)))
+        > 1e60
+    ):
+        raise InputError("The table holds a number beyond the limit of 1e60.")
+    return History(
+        [columns[at] for at in places],
+        cost,
+        {name: places.index(at) for name, at in rated.items()},
+        int(np.sum(~complete)),
+    )
+
+
+def read_new_rows(table: Table, features: Sequence[Column], decimal: str | None) -> NewRows:
+    """The rows to forecast."""
+    columns = read_like(table, features, decimal)
+    missing, unseen, outside = np.zeros((3, len(columns[0])), bool)
+    for known, values in zip(features, columns, strict=True):
+        if known.levels is None:
+            missing |= ~(np.abs(values) <= 1e60)
+            outside |= (values < known.values.min()) | (values > known.values.max())
+        else:
+            missing |= values == -1
+            unseen |= values == _UNSEEN
+    if missing.all():
+        raise InputError(f"{quoted(table.name)} has no row with a value for every feature.")
+    return NewRows(columns, missing, unseen & ~missing, outside & ~missing)

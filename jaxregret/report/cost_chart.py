@@ -1,0 +1,69 @@
+"""Expected cost against one feature."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from jaxregret.report.drawing import COLOURS, GREY, legend, render, short
+
+_MOST_POINTS = 1500
+
+
+def cost_chart(
+    name: str,
+    levels: Sequence[str] | None,
+    x: Any,
+    expected: Any,
+    single: Any,
+    held_out: tuple[Any, Any],
+    level: float,
+    form: str,
+) -> bytes:
+    """`expected` and `single` are forecasts at `x`: of the expected cost, and of one customer's."""
+
+    def draw(axes: Axes) -> None:
+        bands = (
+            (single, 0.15, f"one customer, {level:.0%}"),
+            (expected, 0.4, f"expected cost, {level:.0%}"),
+        )
+        for band, alpha, label in bands:
+            if levels is None:
+                axes.fill_between(
+                    x,
+                    band.lower,
+                    band.upper,
+                    color=COLOURS[0],
+                    alpha=alpha,
+                    linewidth=0,
+                    label=label,
+                )
+            else:
+                axes.bar(
+                    x,
+                    band.upper - band.lower,
+                    bottom=band.lower,
+                    color=COLOURS[0],
+                    alpha=alpha,
+                    label=label,
+                )
+        axes.plot(
+            x,
+            expected.mean,
+            "-" if levels is None else "o",
+            color=COLOURS[0],
+            linewidth=2,
+            label="expected cost",
+        )
+        if len(held_out[0]):
+            points = (values[:_MOST_POINTS] for values in held_out)
+            axes.plot(*points, ".", color=GREY, alpha=0.5, markersize=4, label="held-out customers")
+        if levels is not None:
+            axes.set_xticks(x, [short(text) for text in levels], rotation=45 * (len(levels) > 5))
+        axes.set(
+            xlabel=f"{short(name)} (line and bands: other features at their medians)",
+            ylabel="cost (money per customer)",
+        )
+        legend(axes)
+
+    return render(draw, form, 4.4)
