@@ -1,5 +1,7 @@
 """`jaxregret batch`."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +9,7 @@ import click
 
 from jaxregret.cli import options
 from jaxregret.cli.loading import Loader
-from jaxregret.cli.runtime import finish_rows, progress, protect, start_jax
+from jaxregret.cli.runtime import finish_rows, progress, protect, read_ahead, start_jax
 from jaxregret.files.inputs import Inputs
 from jaxregret.files.writing import table_writer
 from jaxregret.report import rows
@@ -71,9 +73,15 @@ def command(
         Loader(**loading).many(file) as source,
         progress(source.count) as advance,
     ):
-        for inputs in source.chunks:
-            columns, bad = answer(inputs, details=details)
-            write(columns)
-            unanswered += bad
-            advance(len(inputs.rows))
+        # Tables are read and written beside the arithmetic, by libraries that release the GIL.
+        chunks = read_ahead(source.chunks) if source.count else source.chunks
+        with closing(chunks), ThreadPoolExecutor(1) as writer:
+            written = writer.submit(int)
+            for inputs in chunks:
+                columns, bad = answer(inputs, details=details)
+                written.result()
+                written = writer.submit(write, columns)
+                unanswered += bad
+                advance(len(inputs.rows))
+            written.result()
     return finish_rows(unanswered)

@@ -5,14 +5,17 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from jaxregret.errors import InputError
+
+Item = TypeVar("Item")
 
 
 @cache
@@ -63,6 +66,15 @@ def progress(total: int | None) -> Iterator[Callable[[int], Any]]:
 
     with tqdm(total=total, unit=" rows", unit_scale=True, delay=1, leave=False) as bar:
         yield bar.update
+
+
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, each made while the one before is being used."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(next, items, None)
+            yield item
 
 
 def protect(sources: Iterable[Path | None], *targets: Path | None) -> None:

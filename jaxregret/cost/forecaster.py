@@ -90,14 +90,19 @@ class Forecaster:
         singular = np.linalg.svd(triangle[1:-1, 1:-1] / fit.scale, compute_uv=False)
         self.undetermined = bool(singular[-1] < _EXACT * abs(triangle[0, 0]))
 
-        # Raising forecasts to 0, and weighting rows, both bias a total. One factor undoes that.
         self._calibration = 1.0
         if self.non_negative:
-            fitted = sum(
-                self._expected(design.matrix(self.terms, columns, chunk[:count]))[1].sum()
-                for chunk, count in _chunks(rows)
-            )
-            self._calibration = cost[rows].sum() / fitted if fitted > 0 else 1.0
+            self._calibration = self._unbiasing_factor(self.total(columns, rows), cost[rows].sum())
+
+    def _unbiasing_factor(self, history: Total, actual: float) -> float:
+        """Raising forecasts to 0 biases a total, and so may weighting the rows. One factor undoes both.
+
+        What the weighted fit misses of the history's total counts only as far as it exceeds noise.
+        """
+        linear = history.rows * self._intercept + history.terms @ self._slopes
+        missed, noise = actual - linear, history.noise * (self.fit.weight @ self.fit.sigma**2)
+        target = linear + (missed - noise / missed if missed**2 > noise else 0)
+        return float(target / history.mean) if min(target, history.mean) > 0 else 1.0
 
     def _noise(self, expected: Any) -> Any:
         return noise_variance(expected, self._mean_cost, self.noise_power)

@@ -13,7 +13,7 @@ from jaxregret.cost.design import Term
 from jaxregret.cost.regression import CostFit, fit_cost, product
 
 NOISE_POWERS = (0.0, 0.5, 1.0)  # The noise's sd goes with this power of the expected cost.
-_NOISE_FLOOR = 0.05  # As a share of the mean cost. It keeps cheap rows from getting all the weight.
+_NOISE_FLOOR = 0.01  # As a share of the mean cost. It keeps cheap rows from getting all the weight.
 _FOLDS, _REWEIGHTINGS = 5, 3
 _FEWEST_ROWS = 40  # With fewer, cross-validation would choose by chance.
 _BEND_EVIDENCE = 2.5  # A feature bends if its knots' chi-squared is this many times their number.

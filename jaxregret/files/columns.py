@@ -56,7 +56,7 @@ def _number_sql(table: Table, column: int, number_format: numbers.NumberFormat) 
     return (
         number
         if table.numeric[column]
-        else f"CASE WHEN NOT isnan({number}) OR NOT {_missing(table, column)} THEN {number} END"
+        else f"CASE WHEN isfinite({number}) OR NOT {_missing(table, column)} THEN {number} END"
     )
 
 
@@ -67,7 +67,7 @@ def numeric_among(table: Table, columns: Sequence[int], decimal: str | None) -> 
     found = numbers.survey(table, columns, decimal, _ROWS_AT_ONCE // 8)
     lenient = found._replace(decimal=found.decimal or ".")
     shares = ", ".join(
-        f"avg((NOT isnan({_number_sql(table, at, lenient)}))::INTEGER)" for at in columns
+        f"avg(isfinite({_number_sql(table, at, lenient)})::INTEGER)" for at in columns
     )
     [row] = table.query(f"SELECT {shares} FROM (FROM cells LIMIT {_ROWS_AT_ONCE // 8})").fetchall()
     return [
@@ -96,7 +96,7 @@ def read_columns(
     number_format.require_clear()
     faults = []
     for at in unreadable:
-        reason = f"CASE WHEN isnan({_number_sql(table, at, number_format)}) THEN ? END"
+        reason = f"CASE WHEN NOT isfinite({_number_sql(table, at, number_format)}) THEN ? END"
         faults += table.faults_at(
             reason, table.text(at), [f"has a {quoted(table.names[at])} that is no number"]
         )
@@ -125,7 +125,7 @@ def _fetch(
         rows = slice(done, done := done + len(batch))
         for at in as_numbers:
             values[at][rows] = batch[f"x{at}"].to_numpy(zero_copy_only=False)
-            if np.isnan(values[at][rows]).sum() > batch[f"x{at}"].null_count:
+            if np.sum(~np.isfinite(values[at][rows])) > batch[f"x{at}"].null_count:
                 unreadable.add(at)
         for at, known in spellings.items():
             coded = batch[f"x{at}"].dictionary_encode(null_encoding="encode")

@@ -9,6 +9,7 @@ import numpy as np
 from jaxregret.decision.types import Arms, Numbers
 from jaxregret.errors import InputError, listed, quoted
 from jaxregret.files import labels, numbers
+from jaxregret.files.grouping import Group, Grouping
 from jaxregret.files.inputs import MOST_ARMS, Inputs, assemble, check_totals
 from jaxregret.files.names import plain, position
 from jaxregret.files.table import Table
@@ -53,77 +54,9 @@ class Layout(NamedTuple):
     by: Sequence[str] = ()
 
 
-class _Survey(NamedTuple):
-    """What must be known of the cells before they can be added up."""
-
-    arms: labels.Labels
-    segments: list[labels.Labels]
-    number_format: numbers.NumberFormat
-
-
-class _Group(NamedTuple):
-    """The customers of one segment who were seen in one set of arms, held as bits."""
-
-    arms: int
-    segment: list[int]
-    customers: int
-    buyers: int
-    revenue: float
-    squares: float
-    largest: float
-    idle: int
-
-
-def _customers_sql(table: Table, found: _Survey, revenue: int, identity: int | None) -> str:
-    """One row a customer. A row that cannot be read sets the highest bit of `arms`."""
-    unreadable = 2**62
-    segments = [
-        f"coalesce({by.sql(table)}, CASE WHEN {table.blank(by.column)} THEN -1 END)"
-        for by in found.segments
-    ]
-    customer = (
-        "0"
-        if identity is None
-        else f"c{identity}"
-        if table.numeric[identity]
-        else f"nullif(trim({table.text(identity)}), '')"
-    )
-    rows = f"""
-        SELECT customer, amount, segment,
-            CASE WHEN arm IS NULL OR isnan(amount) OR fault IS NOT NULL OR customer IS NULL
-                {"OR list_count(segment) < len(segment)" if segments else ""}
-                THEN {unreadable} ELSE 1::BIGINT << arm END AS arms
-        FROM (
-            SELECT {customer} AS customer, {found.arms.sql(table)} AS arm, fault,
-                coalesce({found.number_format.sql(table, revenue)}, 0) AS amount,
-                {f"[{', '.join(segments)}]" if segments else "0"} AS segment
-            FROM cells
-        )"""
-    if identity is None:
-        return f"SELECT *, amount = 0 AS idle FROM ({rows})"
-    segment = "CASE WHEN min(segment) = max(segment) THEN min(segment) END" if segments else "0"
-    # Sales and refunds that cancel can leave a rounding error, which is no purchase.
-    return f"""
-        SELECT bit_or(arms) AS arms, {segment} AS segment, max(abs(amount)) = 0 AS idle,
-            CASE WHEN abs(sum(amount)) > 1e-12 * max(abs(amount)) THEN sum(amount) ELSE 0 END AS amount
-        FROM ({rows}) GROUP BY customer"""
-
-
-def _add_up(table: Table, customers: str) -> tuple[list[_Group], bool]:
-    """The groups of readable customers, and whether there were others."""
-    groups = [
-        _Group(*row)
-        for row in table.query(f"""
-            SELECT arms, segment, count(*), count_if(amount > 0), fsum(amount), fsum(amount * amount),
-                max(amount), count_if(idle)
-            FROM ({customers}) GROUP BY ALL ORDER BY ALL""").fetchall()
-    ]
-    readable = [group for group in groups if group.arms < 2**62]
-    return readable, len(readable) < len(groups)
-
-
-def _unreadable(table: Table, found: _Survey, revenue: int, identity: int | None) -> list[str]:
-    amount = f"isnan({found.number_format.sql(table, revenue)})"
+def _unreadable(found: Grouping) -> list[str]:
+    table, revenue, identity = found.table, found.revenue, found.identity
+    amount = f"NOT isfinite({found.amount})"
     no_id = "false" if identity is None else table.blank(identity)
     reason = f"""CASE
         WHEN {table.blank(found.arms.column)} THEN 'has no arm. If it is a totals row or a note, delete it'
@@ -133,7 +66,7 @@ def _unreadable(table: Table, found: _Survey, revenue: int, identity: int | None
     return table.faults_at(reason, cell)
 
 
-def _refuse_totals(table: Table, arms: labels.Labels, groups: list[_Group]) -> None:
+def _refuse_totals(table: Table, arms: labels.Labels, groups: list[Group]) -> None:
     everything = sum(group.revenue for group in groups)
     for group in groups:
         arm = group.arms.bit_length() - 1
@@ -165,7 +98,7 @@ def _control(names: list[str], given: str | None, notes: list[str]) -> int:
 
 
 def _stated_customers(
-    layout: Layout, names: list[str], seen: Numbers, groups: list[_Group]
+    layout: Layout, names: list[str], seen: Numbers, groups: list[Group]
 ) -> Numbers:
     """The arms' sizes for a file of orders, less the customers who were left out."""
     if layout.by:
@@ -207,17 +140,19 @@ def read_customers(
 
     # The first rows nearly always show every label and the number format, which saves a pass.
     for rows in (numbers.SAMPLE_ROWS, None):
-        found = _Survey(
+        found = Grouping(
+            table,
             labels.survey(table, arm, MOST_ARMS, rows),
             [labels.survey(table, column, _MOST_SEGMENT_VALUES, rows) for column in by],
+            revenue,
             numbers.survey(table, [revenue], decimal, rows),
+            identity,
         )
-        customers_sql = _customers_sql(table, found, revenue, identity)
-        groups, unreadable = _add_up(table, customers_sql)
+        groups, unreadable = found.add_up()
         if not unreadable:
             break
     found.number_format.require_clear()
-    if unreadable and (faults := _unreadable(table, found, revenue, identity)):
+    if unreadable and (faults := _unreadable(found)):
         raise InputError(*faults)
     _refuse_totals(table, found.arms, groups)
 
@@ -267,9 +202,7 @@ def read_customers(
     } or {"name": [table.name]}
     inputs.largest = largest.max(axis=0)
     if with_prices:
-        sample = table.query(
-            f"SELECT arms, amount FROM ({customers_sql}) WHERE amount > 0 ORDER BY hash(amount, row_number() OVER ()) LIMIT {_PRICE_SAMPLE}"
-        ).fetchnumpy()
-        inputs.prices = [np.asarray(sample["amount"][sample["arms"] == 1 << at]) for at in order]
+        prices = found.prices(_PRICE_SAMPLE)
+        inputs.prices = [prices[at] for at in order]
     check_totals(inputs)
     return inputs

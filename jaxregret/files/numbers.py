@@ -46,23 +46,18 @@ class NumberFormat(NamedTuple):
     unclear: str | None = None  # A cell that reads differently under the two marks.
 
     def sql(self, table: Table, column: int) -> str:
-        """SQL for a column's numbers: NULL for an empty cell, and NaN for one that is no number."""
+        """SQL for a column's numbers: NULL for an empty cell, and not finite for one that is no number."""
         if table.numeric[column]:
             # Data-frame libraries write a missing number as NaN.
-            number = f"CAST(c{column} AS DOUBLE)"
-            return f"CASE WHEN isfinite({number}) THEN {number} WHEN isinf({number}) THEN 'NaN'::DOUBLE END"
+            return f"nullif(CAST(c{column} AS DOUBLE), 'NaN'::DOUBLE)"
         table.database.execute("SET VARIABLE currency = ?", [self.currency])
         cell = table.text(column)
-        cast = f"TRY_CAST({cell} AS DOUBLE)"
-        direct = f"isfinite({cast})" + (
-            "" if self.decimal == "." else f" AND NOT contains({cell}, '.')"
-        )
+        direct = f"TRY_CAST({cell} AS DOUBLE)"
+        if self.decimal != ".":
+            direct = f"CASE WHEN NOT contains({cell}, '.') THEN {direct} END"
         macro = {".": "by_point", ",": "by_comma", None: "by_either"}[self.decimal]
-        slow = f"signum({cell}) * nullif({macro}(digits({cell})), 'inf'::DOUBLE)"
-        return (
-            f"CASE WHEN {cell} = '0' THEN 0 WHEN {direct} THEN {cast} "
-            f"WHEN NOT {table.blank(column)} THEN coalesce({slow}, 'NaN'::DOUBLE) END"
-        )
+        written = f"coalesce(signum({cell}) * {macro}(digits({cell})), 'NaN'::DOUBLE)"
+        return f"coalesce({direct}, CASE WHEN NOT {table.blank(column)} THEN {written} END)"
 
     def require_clear(self) -> None:
         """Stop if the file could be read in two ways."""

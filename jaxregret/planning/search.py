@@ -6,7 +6,7 @@ is one block a level, and beginnings that already cost too much are skipped with
 """
 
 import math
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -20,8 +20,9 @@ MOST_WORK = 2e11  # Multiplications: a few minutes on two cores.
 _BLOCK_CELLS = 2**18  # States times draws times plans. Such a block stays in the cache.
 _NODE_OVERHEAD = 100_000  # What one step of the walk costs besides, in multiplications.
 _WIDEST_ROW = 6  # Edges in one fused sum. A state with more takes several rows.
-# A plan's merit is one float: its rank in cost, then its shortfall in value, then its column.
+# A plan's merit is one integer: its rank in cost, then its shortfall in value, then its column.
 _COLUMNS, _VALUE_STEPS = 2**10, 2**32
+_FOLDS = 8
 _FAILS, _BARRED = _COLUMNS - 2, _COLUMNS - 1
 
 
@@ -131,13 +132,12 @@ def _walk(
     starts: Array,
     goal: Goal,
     scale: tuple[Array, Array],
-    nodes: tuple[Array, Array],
     deepest: int,
 ) -> _Best:
     (action_cost, column_cost, column_rank), (top, steps) = costs, scale
     columns = jnp.arange(len(column_cost), dtype=block.dtype)
 
-    def best_in(block: Array, spent: Array, depth: Array, beginning: Array) -> _Best:
+    def best_in(block: Array, spent: Array, depth: int, beginning: Array) -> _Best:
         draws = block[starts]
         value, cost = jnp.mean(draws, axis=1), spent + column_cost
         passing = (
@@ -147,10 +147,12 @@ def _walk(
         allowed = (cost <= goal.budget[:, None]) & (value < goal.ceiling[:, None])
         rank = jnp.where(allowed, jnp.where(passing, column_rank, _FAILS), _BARRED)
         shortfall = jnp.floor((top - value + goal.cost_weight * cost) * steps + 0.5)
-        merit = jnp.min((rank * _VALUE_STEPS + shortfall) * _COLUMNS + columns, axis=1)
+        merit = (rank * _VALUE_STEPS + shortfall) * _COLUMNS + columns
+        # XLA's reduction is slow, so most of it is done element by element.
+        merit = jnp.min(reduce(jnp.minimum, jnp.split(merit, _FOLDS, axis=1)).astype(int), axis=1)
         (rank, shortfall), column = (
             jnp.divmod(merit // _COLUMNS, _VALUE_STEPS),
-            (merit % _COLUMNS).astype(int),
+            merit % _COLUMNS,
         )
         return _Best(
             jnp.where(rank < _FAILS, cost[column], jnp.inf),
@@ -168,29 +170,38 @@ def _walk(
             better = (now < was) | ((now == was) & better)
         return jax.tree.map(partial(jnp.where, better), new, old)
 
-    def visit(carry: Any, node: tuple[Array, Array]) -> tuple[Any, None]:
-        (best, stack, spent, beginnings), (action, depth) = carry, node
-        spent = spent.at[depth].set(spent[depth - 1] + action_cost[action])
-        beginnings = beginnings.at[depth].set(beginnings[depth - 1] * len(action_cost) + action)
+    cheapest_first = jnp.argsort(action_cost)
 
-        def extend(best: _Best, stack: Array) -> tuple[_Best, Array]:
-            block = _apply(jax.tree.map(lambda field: field[action], rows), stack[depth - 1])
-            stack = stack.at[depth].set(block)
-            return keep_better(
-                best, best_in(stack[depth], spent[depth], depth, beginnings[depth])
-            ), stack
+    def visit(best: _Best, block: Array, spent: Array, depth: int, beginning: Array) -> _Best:
+        best = keep_better(best, best_in(block, spent, depth, beginning))
+        if depth == deepest:
+            return best
 
-        worthwhile = spent[depth] <= jnp.max(jnp.minimum(best.cost_if_passing, goal.budget))
-        return (
-            *lax.cond(worthwhile, extend, lambda *same: same, best, stack),
-            spent,
-            beginnings,
-        ), None
+        def worthwhile(state: tuple[Array, _Best]) -> Array:
+            tried, best = state
+            limit = jnp.max(jnp.minimum(best.cost_if_passing, goal.budget))
+            return (tried < len(action_cost)) & (
+                spent + action_cost[cheapest_first[tried]] <= limit
+            )
 
-    spent, beginnings = jnp.zeros(deepest + 1), jnp.zeros(deepest + 1, int)
-    best = best_in(block, spent[0], beginnings[0], beginnings[0])
-    stack = jnp.broadcast_to(block, (deepest + 1, *block.shape))
-    return lax.scan(visit, (best, stack, spent, beginnings), nodes)[0][0]
+        def extend(state: tuple[Array, _Best]) -> tuple[Array, _Best]:
+            tried, best = state
+            action = cheapest_first[tried]
+            longer = _apply(jax.tree.map(lambda field: field[action], rows), block)
+            return tried + 1, visit(
+                best,
+                longer,
+                spent + action_cost[action],
+                depth + 1,
+                beginning * len(action_cost) + action,
+            )
+
+        return lax.while_loop(worthwhile, extend, (jnp.zeros((), int), best))[1]
+
+    never, zeros = jnp.full(len(starts), jnp.inf), jnp.zeros(len(starts), int)
+    return visit(
+        _Best(never, never, never, zeros, zeros, zeros, never), block, jnp.zeros(()), 0, zeros[0]
+    )
 
 
 def count_plans(actions: int, max_steps: int) -> int:
@@ -241,7 +252,7 @@ class Search:
             len(plans), length
         )
         costs = np.append(self._cost, 0)[table].sum(axis=1)
-        order = np.argsort(costs, kind="stable")
+        order = np.resize(np.argsort(costs, kind="stable"), -(-len(plans) // _FOLDS) * _FOLDS)
         self._endings = table[order]
         self._costs = (
             self._cost,
@@ -249,12 +260,6 @@ class Search:
             np.unique(costs[order], return_inverse=True)[1].astype(float),
         )
 
-        cheapest_first, walk = np.argsort(self._cost, kind="stable"), np.zeros((2, 0), np.int32)
-        for _ in range(self._deepest):
-            walk = np.hstack(
-                [np.hstack([[[action], [1]], walk + [[0], [1]]]) for action in cheapest_first]
-            )
-        self._nodes = tuple(walk.astype(np.int32))
         with jax.enable_x64(True):
             self._rows = _rows(model, probabilities)
             self._block = _short_plans(self._rows, values, order, length)
@@ -281,7 +286,6 @@ class Search:
                     starts,
                     scaled,
                     scale,
-                    self._nodes,
                     self._deepest,
                 )
             )
