@@ -14,6 +14,9 @@ def pytest_configure(config: pytest.Config) -> None:
     folder = tempfile.mkdtemp(prefix="jaxregret-tests-")
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     os.environ.update(
+        # Most programs here run once, so LLVM's optimiser costs more than it saves. The batch
+        # programs set their own level, and are tested as users get them.
+        XLA_FLAGS=f"--xla_backend_optimization_level=0 {os.environ.get('XLA_FLAGS', '')}",
         XDG_CACHE_HOME=folder,
         JAX_COMPILATION_CACHE_DIR=f"{folder}/jaxregret",
         JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.2",

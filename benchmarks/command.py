@@ -18,5 +18,12 @@ def tables(data):
             lambda: jaxregret(EXAMPLE, XDG_CACHE_HOME=f"{folder}/{next(fresh)}")(),
             rounds=7,
         )
-    runs = {"Importing JAX and making one array": bare, "`jaxregret`": warm, "`jaxregret`, first run": cold}
-    yield ("Process", "Time", "Ratio"), [(name, duration(taken), f"{taken / bare:.2f}") for name, taken in runs.items()]
+    runs = {
+        "Importing JAX and making one array": bare,
+        "`jaxregret`": warm,
+        "`jaxregret`, first run": cold,
+    }
+    yield (
+        ("Process", "Time", "Ratio"),
+        [(name, duration(taken), f"{taken / bare:.2f}") for name, taken in runs.items()],
+    )

@@ -18,7 +18,10 @@ from jaxregret.cost.prediction import combination
 
 
 def simulated(seed, rows):
-    _, *features, cost = (Feature(name, values.astype(float)) for name, values in simulate.costs(np.random.default_rng(seed), rows).items())
+    _, *features, cost = (
+        Feature(name, values.astype(float))
+        for name, values in simulate.costs(np.random.default_rng(seed), rows).items()
+    )
     return features, cost.values
 
 
@@ -30,7 +33,11 @@ def calibration(seed, rows, *, auto):
         model = Forecaster(specification, [f.values for f in features], cost, np.arange(rows))
         found = model.forecast([f.values for f in new], np.arange(len(actual)), 0.94)
     covered = (actual >= found.lower) & (actual <= found.upper)
-    return covered.mean(), covered[found.mean > np.quantile(found.mean, 0.9)].mean(), found.mean.sum() / actual.sum() - 1
+    return (
+        covered.mean(),
+        covered[found.mean > np.quantile(found.mean, 0.9)].mean(),
+        found.mean.sum() / actual.sum() - 1,
+    )
 
 
 def nuts(features, cost):
@@ -59,10 +66,32 @@ def nuts(features, cost):
 def tables(data):
     jax.config.update("jax_enable_x64", True)
     rows = []
-    for label, size, auto in (("`auto`, 800 rows", 800, True), ("`auto`, 5,000 rows", 5000, True), ("`linear`, 5,000 rows", 5000, False)):
-        overall, heavy, total = np.array([calibration(seed, size, auto=auto) for seed in range(10)]).T
-        rows.append((label, *(f"{x.mean():.1%} ({x.min():.1%} to {x.max():.1%})" for x in (overall, heavy, total))))
-    yield ("Simulated costs, ten histories", "Coverage of 94%", "In the heaviest tenth", "Error of the total"), rows
+    for label, size, auto in (
+        ("`auto`, 800 rows", 800, True),
+        ("`auto`, 5,000 rows", 5000, True),
+        ("`linear`, 5,000 rows", 5000, False),
+    ):
+        overall, heavy, total = np.array(
+            [calibration(seed, size, auto=auto) for seed in range(10)]
+        ).T
+        rows.append(
+            (
+                label,
+                *(
+                    f"{x.mean():.1%} ({x.min():.1%} to {x.max():.1%})"
+                    for x in (overall, heavy, total)
+                ),
+            )
+        )
+    yield (
+        (
+            "Simulated costs, ten histories",
+            "Coverage of 94%",
+            "In the heaviest tenth",
+            "Error of the total",
+        ),
+        rows,
+    )
 
     with TemporaryDirectory() as name:
         import pyarrow as pa
@@ -71,32 +100,65 @@ def tables(data):
         rng, path = np.random.default_rng(0), Path(name, "large.parquet")
         counts = rng.poisson(rng.uniform(1, 30, (20, 1)), (20, 1_000_000))
         cost = (rng.random(20) @ counts + counts[0] ** 1.5) * rng.gamma(16, 1 / 16, 1_000_000)
-        parquet.write_table(pa.table({f"x{at}": column for at, column in enumerate(counts)} | {"cost": cost}), path)
-        runs = {kind: jaxregret("cost", path, "--model", kind, XDG_CACHE_HOME=name) for kind in ("linear", "auto")}
-        rows = [(f"1 million rows by 20 features, `{kind}`", f"{duration(seconds(run, 1))}, {run.gigabytes():.2f} GB") for kind, run in runs.items()]
+        parquet.write_table(
+            pa.table({f"x{at}": column for at, column in enumerate(counts)} | {"cost": cost}), path
+        )
+        runs = {
+            kind: jaxregret("cost", path, "--model", kind, XDG_CACHE_HOME=name)
+            for kind in ("linear", "auto")
+        }
+        rows = [
+            (
+                f"1 million rows by 20 features, `{kind}`",
+                f"{duration(seconds(run, 1))}, {run.gigabytes():.2f} GB",
+            )
+            for kind, run in runs.items()
+        ]
     if data:
-        found = json.loads(subprocess.check_output(jaxregret("cost", data / "auto_claims.csv", "--target", "PAID").command, stderr=subprocess.DEVNULL))["holdout"]
-        rows.append(("`auto_claims.csv`: held-out coverage, overall and in the heaviest tenth", f"{found['coverage']:.1%}, {found['coverage_by_band'][-1]['coverage']:.1%}"))
+        found = json.loads(
+            subprocess.check_output(
+                jaxregret("cost", data / "auto_claims.csv", "--target", "PAID").command,
+                stderr=subprocess.DEVNULL,
+            )
+        )["holdout"]
+        rows.append(
+            (
+                "`auto_claims.csv`: held-out coverage, overall and in the heaviest tenth",
+                f"{found['coverage']:.1%}, {found['coverage_by_band'][-1]['coverage']:.1%}",
+            )
+        )
     yield ("Whole command", "Result"), rows
 
     features, cost = simulated(0, 800)
     features = np.column_stack([feature.values for feature in features])
     run, key = nuts(features, cost), jax.random.key(0)
     on_device, fit = jax.device_put((features, cost)), jax.jit(jr.fit_cost)
-    sampled, exact = race(lambda: run(key), lambda: [jax.block_until_ready(fit(*on_device)) for _ in range(100)])
+    sampled, exact = race(
+        lambda: run(key), lambda: [jax.block_until_ready(fit(*on_device)) for _ in range(100)]
+    )
     from numpyro.diagnostics import effective_sample_size
 
     draws, found = np.asarray(run(key)), fit(*on_device)
     means = [*found.coefficients, found.weight @ found.sigma]
     sds = [combination(found, unit, 0, 0).summary(0.94).sd for unit in np.eye(features.shape[1])]
     sds.append(np.sqrt(found.weight @ (found.sigma - means[-1]) ** 2))
-    scores = (draws.mean(axis=(0, 1)) - means) / draws.std(axis=(0, 1)) * np.sqrt(effective_sample_size(draws))
+    scores = (
+        (draws.mean(axis=(0, 1)) - means)
+        / draws.std(axis=(0, 1))
+        * np.sqrt(effective_sample_size(draws))
+    )
     yield (
         ("800 rows, 6 features", "Result"),
         [
             ("Compiled NUTS", duration(sampled)),
             ("`fit_cost`", f"{duration(exact / 100)}, {times(100 * sampled / exact)} faster"),
-            ("Largest difference of a mean, in Monte Carlo standard errors", f"{np.abs(scores).max():.1f}"),
-            ("Largest difference of an sd", f"{np.abs(draws.std(axis=(0, 1)) / sds - 1).max():.1%}"),
+            (
+                "Largest difference of a mean, in Monte Carlo standard errors",
+                f"{np.abs(scores).max():.1f}",
+            ),
+            (
+                "Largest difference of an sd",
+                f"{np.abs(draws.std(axis=(0, 1)) / sds - 1).max():.1%}",
+            ),
         ],
     )

@@ -15,7 +15,11 @@ from tests.reference import cases
 
 DRAWS = 1_000_000
 ORDINARY = [case for case in cases.TWO_ARMS if case["regime"] == "ordinary"]
-FEW_BUYERS = [case for case in cases.TWO_ARMS if case["regime"] in ("few_conversions", "zero_one_arm", "jeffreys")]
+FEW_BUYERS = [
+    case
+    for case in cases.TWO_ARMS
+    if case["regime"] in ("few_conversions", "zero_one_arm", "jeffreys")
+]
 
 
 def posteriors(batch):
@@ -26,7 +30,9 @@ def numpy_script(arms, prior, cost, rng):
     post = update(arms, prior)
     profits = [
         rng.beta(a, b, DRAWS) * prior.alpha_price / rng.gamma(k, 1 / v, DRAWS) - c
-        for a, b, k, v, c in zip(post.alpha, post.beta, post.rate_shape, post.beta_price, cost, strict=True)
+        for a, b, k, v, c in zip(
+            post.alpha, post.beta, post.rate_shape, post.beta_price, cost, strict=True
+        )
     ]
     best = np.maximum(*profits).mean()
     return np.array([best - profit.mean() for profit in profits])
@@ -36,7 +42,10 @@ def numpy_script(arms, prior, cost, rng):
 def plain_jax(arms, prior, cost, key):
     post, (first, second) = update(arms, prior), jax.random.split(key)
     price_rate = jax.random.gamma(second, post.rate_shape, (DRAWS, 2)) / post.beta_price
-    profit = jax.random.beta(first, post.alpha, post.beta, (DRAWS, 2)) * prior.alpha_price / price_rate - cost
+    profit = (
+        jax.random.beta(first, post.alpha, post.beta, (DRAWS, 2)) * prior.alpha_price / price_rate
+        - cost
+    )
     return jnp.mean(profit.max(axis=1, keepdims=True) - profit, axis=0)
 
 
@@ -46,7 +55,14 @@ def bayesian_testing(arms):
     test = DeltaLognormalDataTest()
     for name, (customers, buyers, revenue) in zip("AB", zip(*arms, strict=True), strict=True):
         log_price = float(np.log(revenue / buyers))
-        test.add_variant_data_agg(name, int(customers), int(buyers), revenue, buyers * log_price, buyers * (log_price**2 + 0.5))
+        test.add_variant_data_agg(
+            name,
+            int(customers),
+            int(buyers),
+            revenue,
+            buyers * log_price,
+            buyers * (log_price**2 + 0.5),
+        )
     return test.expected_loss(sim_count=DRAWS, seed=0)
 
 
@@ -79,7 +95,9 @@ def tables(data):
     simulate = jax.jit(jax.vmap(partial(jr.decide_mc, key, num_samples=DRAWS)))
 
     def one_by_one(solve):
-        return lambda chosen: np.array([solve(*cases.one(cases.two_arms(chosen), at)) for at in range(len(chosen))])
+        return lambda chosen: np.array(
+            [solve(*cases.one(cases.two_arms(chosen), at)) for at in range(len(chosen))]
+        )
 
     def together(solve):
         # Repeated, so that decide_batch takes the path that it takes for a large batch.
@@ -87,21 +105,54 @@ def tables(data):
 
     # Each entry: what is timed, the campaigns in it, and what gives its regrets on the reference cases.
     methods = {
-        "NumPy script, 1e6 draws": (lambda: numpy_script(*first, rng), 1, one_by_one(partial(numpy_script, rng=rng))),
-        "Plain `jax.random`, 1e6 draws": (lambda: plain_jax(*first, key), 1, one_by_one(partial(plain_jax, key=key))),
+        "NumPy script, 1e6 draws": (
+            lambda: numpy_script(*first, rng),
+            1,
+            one_by_one(partial(numpy_script, rng=rng)),
+        ),
+        "Plain `jax.random`, 1e6 draws": (
+            lambda: plain_jax(*first, key),
+            1,
+            one_by_one(partial(plain_jax, key=key)),
+        ),
         "`bayesian-testing`, 1e6 draws": (lambda: bayesian_testing(first.arms), 1, None),
-        "`decide_mc` under `vmap`, 1e6 draws": (lambda: simulate(*few), 64, lambda chosen: simulate(*cases.two_arms(chosen)).regret),
+        "`decide_mc` under `vmap`, 1e6 draws": (
+            lambda: simulate(*few),
+            64,
+            lambda chosen: simulate(*cases.two_arms(chosen)).regret,
+        ),
         "`decide` under `vmap`": (lambda: decide(*some), 256, together(decide)),
-        "`decide_batch`, 100,000 campaigns": (lambda: jr.decide_batch(*many), 100_000, together(jr.decide_batch)),
-        "Normal approximation in NumPy": (lambda: normal_approximation(many), 100_000, lambda chosen: normal_approximation(cases.two_arms(chosen))),
+        "`decide_batch`, 100,000 campaigns": (
+            lambda: jr.decide_batch(*many),
+            100_000,
+            together(jr.decide_batch),
+        ),
+        "Normal approximation in NumPy": (
+            lambda: normal_approximation(many),
+            100_000,
+            lambda chosen: normal_approximation(cases.two_arms(chosen)),
+        ),
     }
     if not find_spec("bayesian_testing"):
         del methods["`bayesian-testing`, 1e6 draws"]
-    each = race(*(entry[0] for entry in methods.values()), rounds=7) / [entry[1] for entry in methods.values()]
+    each = race(*(entry[0] for entry in methods.values()), rounds=7) / [
+        entry[1] for entry in methods.values()
+    ]
     yield (
-        ("Method", "Time a campaign", "Speed against the script", "Worst error, ordinary", "Worst error, few buyers"),
+        (
+            "Method",
+            "Time a campaign",
+            "Speed against the script",
+            "Worst error, ordinary",
+            "Worst error, few buyers",
+        ),
         [
-            (name, duration(taken), times(each[0] / taken), *(worst_errors(solve) if solve else ["other model"] * 2))
+            (
+                name,
+                duration(taken),
+                times(each[0] / taken),
+                *(worst_errors(solve) if solve else ["other model"] * 2),
+            )
             for (name, (_, _, solve)), taken in zip(methods.items(), each, strict=True)
         ],
     )
@@ -111,10 +162,19 @@ def tables(data):
     pairs = {
         "`sample` against NumPy's generator, 1e6 draws of two arms": (
             lambda: jr.sample(key, post, num_samples=DRAWS),
-            lambda: [(rng.beta(a[j], b[j], DRAWS), shape[j] * scale[j] / rng.standard_gamma(k[j], DRAWS)) for j in range(2)],
+            lambda: [
+                (rng.beta(a[j], b[j], DRAWS), shape[j] * scale[j] / rng.standard_gamma(k[j], DRAWS))
+                for j in range(2)
+            ],
         ),
-        "`sensitivity` against `decide`, under `vmap`": (lambda: sensitivity(*some), lambda: decide(*some)),
-        "`sensitivity_batch` against `decide_batch`": (lambda: jr.sensitivity_batch(*many), lambda: jr.decide_batch(*many)),
+        "`sensitivity` against `decide`, under `vmap`": (
+            lambda: sensitivity(*some),
+            lambda: decide(*some),
+        ),
+        "`sensitivity_batch` against `decide_batch`": (
+            lambda: jr.sensitivity_batch(*many),
+            lambda: jr.decide_batch(*many),
+        ),
     }
     rows = []
     for name, pair in pairs.items():

@@ -21,15 +21,27 @@ def sparse_model(states, actions=8, outcomes=3, seed=0):
     """Each action is seen in four states of five, and leads to a few random ones."""
     rng = np.random.default_rng(seed)
     state, action = np.nonzero(rng.random((states, actions)) < 0.8)
-    following, probability = rng.integers(states, size=(len(state), outcomes)), rng.dirichlet(np.ones(outcomes), len(state))
+    following, probability = (
+        rng.integers(states, size=(len(state), outcomes)),
+        rng.dirichlet(np.ones(outcomes), len(state)),
+    )
     value, cost = rng.beta(1, 4, states), rng.integers(5, 40, actions) / 10
-    return jr.PlanModel(state.repeat(outcomes), action.repeat(outcomes), following.ravel(), probability.ravel(), value, cost)
+    return jr.PlanModel(
+        state.repeat(outcomes),
+        action.repeat(outcomes),
+        following.ravel(),
+        probability.ravel(),
+        value,
+        cost,
+    )
 
 
 def python_mplan(model, max_steps, threshold):
     """The paper's search as one would first write it, for every tenth start."""
     value, costs, edges = model.value.tolist(), model.cost.tolist(), defaultdict(list)
-    for state, action, following, probability in zip(*(field.tolist() for field in model[:4]), strict=True):
+    for state, action, following, probability in zip(
+        *(field.tolist() for field in model[:4]), strict=True
+    ):
         edges[state, action].append((following, probability))
 
     def search(start):
@@ -45,23 +57,33 @@ def python_mplan(model, max_steps, threshold):
                         for following, probability in edges.get((state, action), [(state, 1)]):
                             moved[following] += share * probability
                     reached = sum(share * value[state] for state, share in moved.items())
-                    heapq.heappush(queue, (cost + price + 1 - reached, (*plan, action), cost + price, reached, moved))
+                    heapq.heappush(
+                        queue,
+                        (cost + price + 1 - reached, (*plan, action), cost + price, reached, moved),
+                    )
         return None
 
     return [search(start) for start in range(0, len(value), 10)]
 
 
 def scipy_search(model, max_steps, threshold):
-    """The product's search, with the same blocks and pruning, on SciPy's sparse products. It gives the costs."""
+    """The cheapest costs by the product's search, with its blocks and pruning, on SciPy."""
     count, matrices = len(model.value), []
     for action in range(len(model.cost)):
         own = model.action == action
-        matrix = sparse.csr_array((model.probability[own], (model.state[own], model.next[own])), (count, count))
+        matrix = sparse.csr_array(
+            (model.probability[own], (model.state[own], model.next[own])), (count, count)
+        )
         matrices.append(matrix + sparse.diags_array(1.0 * (matrix.sum(axis=1) == 0), format="csr"))
     levels = [(model.value[:, None], np.zeros(1))]
     for _ in range(3):
         values, costs = levels[-1]
-        levels.append((np.hstack([matrix @ values for matrix in matrices]), np.add.outer(model.cost, costs).ravel()))
+        levels.append(
+            (
+                np.hstack([matrix @ values for matrix in matrices]),
+                np.add.outer(model.cost, costs).ravel(),
+            )
+        )
     block, costs = (np.hstack(parts) for parts in zip(*levels, strict=True))
     cheapest, highest = np.full(count, np.inf), np.zeros(count)
 
@@ -93,31 +115,57 @@ def papers_setting():
     moved = attributes.copy()
     moved[np.arange(len(moved)), action % 3] += rng.binomial(np.where(action < 3, 2, 5), 0.6)
     leaves = tree.assign(attributes.T)
-    edges = mining.frequent_edges(mining.Steps(leaves, action, tree.assign(moved.T)), 5, prune_edges=False)
-    return mining.model_of(edges, tree.converted / tree.sizes, np.array([1, 1, 1, 3, 3, 3.0])), tree.sizes - tree.converted
+    edges = mining.frequent_edges(
+        mining.Steps(leaves, action, tree.assign(moved.T)), 5, prune_edges=False
+    )
+    return mining.model_of(
+        edges, tree.converted / tree.sizes, np.array([1, 1, 1, 3, 3, 3.0])
+    ), tree.sizes - tree.converted
 
 
 def tables(data):
     model = sparse_model(200)
     found, costs = jr.search_plans(model, 5, THRESHOLD), scipy_search(model, 5, THRESHOLD)
     assert np.allclose(np.where(found.passes, found.cost, np.inf), costs, atol=1e-5)
-    own, with_scipy = race(lambda: jr.search_plans(model, 5, THRESHOLD), lambda: scipy_search(model, 5, THRESHOLD), rounds=15)
+    own, with_scipy = race(
+        lambda: jr.search_plans(model, 5, THRESHOLD),
+        lambda: scipy_search(model, 5, THRESHOLD),
+        rounds=15,
+    )
     start = time.perf_counter()
     python_mplan(model, 5, THRESHOLD)
     plain = 10 * (time.perf_counter() - start)
-    rivals = {"Plain Python MPlan (every tenth start, times ten)": plain, "The same search on SciPy sparse": with_scipy, "`search_plans`": own}
+    rivals = {
+        "Plain Python MPlan (every tenth start, times ten)": plain,
+        "The same search on SciPy sparse": with_scipy,
+        "`search_plans`": own,
+    }
     yield (
         (f"200 states, 8 actions, 5 steps; {found.passes.mean():.0%} have a plan", "Time", "Speed"),
         [(name, duration(taken), times(plain / taken)) for name, taken in rivals.items()],
     )
 
-    large = Process("-c", f"from benchmarks.planning import *; jr.search_plans(sparse_model(2000), 6, {THRESHOLD})")
-    rows = [("2,000 states, 8 actions, 6 steps, whole process", f"{duration(seconds(large, 1))}, {large.gigabytes():.2f} GB")]
+    large = Process(
+        "-c",
+        f"from benchmarks.planning import *; jr.search_plans(sparse_model(2000), 6, {THRESHOLD})",
+    )
+    rows = [
+        (
+            "2,000 states, 8 actions, 6 steps, whole process",
+            f"{duration(seconds(large, 1))}, {large.gigabytes():.2f} GB",
+        )
+    ]
     for count in (1_000_000, 10_000_000):
         rng = np.random.default_rng(0)
         states = rng.integers(20, size=count + 1)
         steps = mining.Steps(states[:-1], rng.integers(4, size=count), states[1:])
-        taken = seconds(lambda s=steps, n=count: (mining.frequent_edges(s, 5, prune_edges=False), mining.frequent_strings(s, np.arange(n - 1) % 5 > 0, n // 20_000, 3)), 1)
+        taken = seconds(
+            lambda s=steps, n=count: (
+                mining.frequent_edges(s, 5, prune_edges=False),
+                mining.frequent_strings(s, np.arange(n - 1) % 5 > 0, n // 20_000, 3),
+            ),
+            1,
+        )
         rows.append((f"Mining the graph and the strings of {count:,} steps", duration(taken)))
     yield ("Size", "Result"), rows
 
@@ -131,7 +179,12 @@ def tables(data):
 
         def mplan(threshold=threshold):
             results = [best_first(start, threshold, 4) for start in starts]
-            return np.array([result.plan.success * (result.passes and result.plan.cost > 0) for result in results])
+            return np.array(
+                [
+                    result.plan.success * (result.passes and result.plan.cost > 0)
+                    for result in results
+                ]
+            )
 
         shares = (f"{search() @ unconverted / unconverted.sum():.1%}" for search in (exact, mplan))
         rows.append((f"{threshold}", *shares, *map(duration, race(exact, mplan, rounds=3))))

@@ -11,9 +11,18 @@ def customers(rng, count=6000):
     """A test of two e-mails against none. The offer works best in the north."""
     arm = rng.choice(["control", "newsletter", "offer"], count)
     region = rng.choice(["north", "south", "west"], count)
-    lift = np.select([arm == "newsletter", (arm == "offer") & (region == "north"), arm == "offer"], [1.3, 2.2, 1.4], 1)
+    lift = np.select(
+        [arm == "newsletter", (arm == "offer") & (region == "north"), arm == "offer"],
+        [1.3, 2.2, 1.4],
+        1,
+    )
     spend = (rng.random(count) < 0.03 * lift) * rng.gamma(2, 30, count)
-    return {"customer_id": np.arange(1, count + 1), "group": arm, "region": region, "spend": spend.round(2)}
+    return {
+        "customer_id": np.arange(1, count + 1),
+        "group": arm,
+        "region": region,
+        "spend": spend.round(2),
+    }
 
 
 def campaigns(rng, count=60):
@@ -44,15 +53,30 @@ def log(rng, count=500):
             rows.append((customer, step, states[state], action, states[following]))
             if (state := following) == 3:
                 break
-    return dict(zip(("customer", "step", "state", "action", "next_state"), zip(*rows, strict=True), strict=True))
+    return dict(
+        zip(
+            ("customer", "step", "state", "action", "next_state"),
+            zip(*rows, strict=True),
+            strict=True,
+        )
+    )
 
 
 def costs(rng, count=800, activity=1.0):
     """Engagement with a convex cost of tickets, a discount on page views, and 25% noise."""
     keen = activity * rng.gamma(2, 0.5, count)
-    views, clicks, carts, purchases, tickets = (rng.poisson(mean * keen) for mean in (30, 6, 1.5, 0.5, 0.6))
+    views, clicks, carts, purchases, tickets = (
+        rng.poisson(mean * keen) for mean in (30, 6, 1.5, 0.5, 0.6)
+    )
     minutes = (keen * rng.gamma(4, 5, count)).round(1)
-    mean = 0.02 * views**0.85 + 0.1 * clicks + 0.5 * carts + 2 * purchases + 0.01 * minutes + 5 * tickets**1.5
+    mean = (
+        0.02 * views**0.85
+        + 0.1 * clicks
+        + 0.5 * carts
+        + 2 * purchases
+        + 0.01 * minutes
+        + 5 * tickets**1.5
+    )
     return {
         "customer_id": np.arange(1, count + 1),
         "page_views": views,
@@ -79,4 +103,6 @@ if __name__ == "__main__":
         write(folder / f"{make.__name__}.csv", make(rng))
     for name, activity in (("mailed", 0.15), ("not_mailed", 0.1)):
         table = costs(rng, 2000, activity)
-        write(folder / f"{name}.csv", {key: values for key, values in table.items() if key != "cost"})
+        write(
+            folder / f"{name}.csv", {key: values for key, values in table.items() if key != "cost"}
+        )

@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 _AXIS = "campaigns"
 # XLA stops at 256-bit vectors unless told. Where AVX-512 exists, this saves a quarter of the time.
-_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 3}
 # Without LLVM's optimiser a program compiles in two thirds of the time, and runs half as fast.
 _HASTY_OPTIONS = {"xla_backend_optimization_level": 0}
 # An accelerator needs far more campaigns at once than a core's cache holds. Not yet tuned.

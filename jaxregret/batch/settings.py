@@ -25,7 +25,8 @@ def check_names(names: Collection[str], arms: int) -> None:
     ):
         if one.intersection(names) and other.intersection(names):
             raise ValueError(
-                f"{min(one.intersection(names))} and {min(other.intersection(names))} set the same input."
+                f"{min(one.intersection(names))} and {min(other.intersection(names))} set the same "
+                "input."
             )
 
 

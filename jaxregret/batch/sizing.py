@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from statistics import fmean, stdev
 
 import jax
 import numpy as np
@@ -42,7 +43,7 @@ def size_test(campaign: Campaign, decision: Decision, audience: float) -> Sizing
             )
             # The search favours lucky noise, so its winner is valued afresh.
             values = [net(sizes, np.mean(gains(sizes, seed))) for seed in range(1, _REPEATS + 1)]
-            value, error = np.mean(values), np.std(values, ddof=1) / math.sqrt(_REPEATS)
+            value, error = fmean(values), stdev(values) / math.sqrt(_REPEATS)
     perfect = float(decision.regret[decision.best] * audience)
     if value <= max(2 * error, decision.error * audience):
         return Sizing(np.zeros(len(forgone), np.int64), 0.0, float(error), perfect)

@@ -71,12 +71,12 @@ def command(
     with (
         table_writer(output) as write,
         Loader(**loading).many(file) as source,
-        progress(source.count) as advance,
+        progress(source.length) as advance,
     ):
         # Tables are read and written beside the arithmetic, by libraries that release the GIL.
-        chunks = read_ahead(source.chunks) if source.count else source.chunks
+        chunks: Any = read_ahead(source.chunks) if source.length else source.chunks
         with closing(chunks), ThreadPoolExecutor(1) as writer:
-            written = writer.submit(int)
+            written = writer.submit(lambda: None)
             for inputs in chunks:
                 columns, bad = answer(inputs, details=details)
                 written.result()

@@ -14,7 +14,8 @@ from jaxregret.files.names import position
 _ASKS = {
     "alpha_price": "alpha_price is missing, and a summary shows the prices' spread only with "
     "revenue_squares. Give one of the two, or list the prices.",
-    "beta_price": "Nobody bought in any arm, so the data holds no price. Give a typical one with --price.",
+    "beta_price": "Nobody bought in any arm, so the data holds no price. Give a typical one with "
+    "--price.",
 }
 
 

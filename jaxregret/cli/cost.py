@@ -112,7 +112,7 @@ def _fit(
     held_out, training = np.split(shuffled, [min(round(share * len(cost)), len(cost) - 3)])
     specification = specify(features, cost, training, **form)
     model = Forecaster(specification, columns, cost, np.arange(len(cost)), rate_sds)
-    output = {"rows": len(cost), "rows_left_out": history.left_out, "level": level}
+    output: dict[str, Any] = {"rows": len(cost), "rows_left_out": history.left_out, "level": level}
     output |= summaries.parameters(model, [feature.name for feature in features], level) | {
         "holdout": None
     }
@@ -132,7 +132,8 @@ def _fit(
         notes.append(f"The cost is an exact function of the features, so the intervals {risk}.")
     if model.undetermined:
         notes.append(
-            "Some features repeat one another, or outnumber the rows. The prior decides how they share "
+            "Some features repeat one another, or outnumber the rows. The prior decides how they "
+            "share "
             "the cost, so their own intervals are wide; forecasts for rows like these are unharmed."
         )
     say(notes)
@@ -302,7 +303,7 @@ def command(
                     else model.total(control.columns, np.flatnonzero(~control.missing))
                 )
                 result["unit_cost"] = summaries.average_cost(model, total, base)
-            if output is not None:
+            if kept is not None:
                 _write_forecasts(write, model, new, kept, level)
         if plot is not None:
             with whole_file(plot) as chart:

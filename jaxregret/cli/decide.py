@@ -105,7 +105,8 @@ def command(
     if by:
         if explain or split or method == "mc":
             raise InputError(
-                "--by gives a table of exact results, so it takes no --explain, --split or --method mc."
+                "--by gives a table of exact results, so it takes no --explain, --split or "
+                "--method mc."
             )
         from jaxregret.cli.batch import decide_segments
 

@@ -43,7 +43,7 @@ class Loader:
         """The one campaign in a file. Any fault in it is an error, found before JAX is imported."""
         reading = self._reading({})._replace(with_prices=with_prices)
         with open_source(path, reading, many=False) as source:
-            if source.is_batch and source.count != 1:
+            if source.is_batch and source.length != 1:
                 raise InputError(
                     f"{path.name} has a row a campaign. Decide them with `jaxregret batch`."
                 )
@@ -74,7 +74,8 @@ class Loader:
         for key, text in assignments(self.settings, "--set").items():
             if key not in SETTINGS:
                 raise InputError(
-                    f"--set cannot give {quoted(key)}.{nearest(key, SETTINGS)} It takes {listed(SETTINGS)}."
+                    f"--set cannot give {quoted(key)}.{nearest(key, SETTINGS)} It takes "
+                    f"{listed(SETTINGS)}."
                 )
             supplied[key] = number(text, SETTINGS[key], f"--set {key}")
         return supplied

@@ -29,7 +29,7 @@ def number(text: str, rule: Rule, what: str) -> float:
     return value
 
 
-class Number(click.ParamType):
+class Number(click.ParamType[float]):
     """An option's value that must keep a rule."""
 
     name = "number"

@@ -66,12 +66,13 @@ def _costs(
 ) -> Any:
     if states * len(actions) > _MOST_PAIRS:
         raise InputError(
-            f"There are {states:,} states and {len(actions):,} actions, but their product is limited to {_MOST_PAIRS:,}."
+            f"There are {states:,} states and {len(actions):,} actions, but their product is "
+            f"limited to {_MOST_PAIRS:,}."
         )
     costs = np.array(own, float)
     for name, cost in sorted(given.items()):
         costs[position(name, actions, "--cost") if name else slice(None)] = cost
-    if missing := [actions[at] for at in np.flatnonzero(np.isnan(costs))]:
+    if missing := [actions[at] for at in np.flatnonzero(np.isnan(costs)).tolist()]:
         raise InputError(
             f"There is no cost for {listed(missing)}. Give each with --cost ACTION=COST."
         )
@@ -145,7 +146,8 @@ def from_log(
         if given.customer_table is not None:
             named = bool(given.state or table.matching(["state"]))
             outcomes, attributes = _outcomes(given.customer_table, given, notes, named_states=named)
-            leaves = outcomes.tree and Leaves(outcomes.states, attributes, outcomes.tree.assign)
+            if outcomes.tree is not None:
+                leaves = Leaves(outcomes.states, attributes, outcomes.tree.assign)
         log = read_log(table, layout, given.decimal, notes, leaves, ordered=given.paths)
 
     states, steps = log.states, mining.Steps(log.state, log.action, log.next)
@@ -153,8 +155,10 @@ def from_log(
         places = {folded(name): at for at, name in enumerate(outcomes.states)}
         if unknown := [name for name in states if folded(name) not in places]:
             raise InputError(
-                f"The log's states {listed(unknown)} are unknown. The customer table gives {listed(outcomes.states)}. "
-                "Give it a state column, or give the log the attributes in place of its state column."
+                f"The log's states {listed(unknown)} are unknown. The customer table gives "
+                f"{listed(outcomes.states)}. "
+                "Give it a state column, or give the log the attributes in place of its state "
+                "column."
             )
         codes, states = np.array([places[folded(name)] for name in states]), outcomes.states
         steps = steps._replace(state=codes[steps.state], next=codes[steps.next])

@@ -56,13 +56,15 @@ def command(history: Path, decimal: str | None, sheet: str | None) -> None:
     if count < _ENOUGH:
         say(
             [
-                f"The history is too short to learn much from: it has {count} campaigns, and {_ENOUGH} are a fair start."
+                f"The history is too short to learn much from: it has {count} campaigns, and "
+                f"{_ENOUGH} are a fair start."
             ]
         )
     if not converged:
         say(
             [
-                f"The fit did not converge in {iterations} steps. Look for campaigns that are unlike the rest."
+                f"The fit did not converge in {iterations} steps. Look for campaigns that are "
+                "unlike the rest."
             ]
         )
     print_json(

@@ -98,7 +98,8 @@ def finish_rows(unanswered: int) -> int:
     if unanswered:
         say(
             [
-                f"{unanswered:,} row{' has' if unanswered == 1 else 's have'} no answer. The status column says why."
+                f"{unanswered:,} row{' has' if unanswered == 1 else 's have'} no answer. The "
+                "status column says why."
             ]
         )
     return int(unanswered > 0)

@@ -66,7 +66,8 @@ def command(
     if (mean, prior_sd, sd) != (None, None, None):
         if file is not None or any(loading.values()):
             raise InputError(
-                "--mean, --prior-sd and --sd size a first test, and take no FILE and no option of one."
+                "--mean, --prior-sd and --sd size a first test, and take no FILE and no option of "
+                "one."
             )
         figures = (
             _by_arm(mean, _MEAN, "--mean"),

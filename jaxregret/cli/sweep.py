@@ -40,12 +40,13 @@ Examples:
 def _axis(name: str, text: str) -> Axis:
     if name not in NAMES and not name.startswith("cost:"):
         raise InputError(
-            f"--vary cannot vary {quoted(name)}.{nearest(name, NAMES)} It takes {listed(NAMES)} and cost:ARM."
+            f"--vary cannot vary {quoted(name)}.{nearest(name, NAMES)} It takes {listed(NAMES)} "
+            "and cost:ARM."
         )
     value = partial(options.number, rule=_RULES.get(name, COST), what=f"A value of {name}")
     match text.split(":"):
-        case [values]:
-            return Axis(name, np.array([value(part) for part in values.split(",")]))
+        case [listing]:
+            return Axis(name, np.array([value(part) for part in listing.split(",")]))
         case [low, high, steps, *log] if log in ([], ["log"]):
             count = int(options.number(steps, _STEPS, f"The number of values of {name}"))
             if log and min(value(low), value(high)) <= 0:
@@ -58,7 +59,8 @@ def _axis(name: str, text: str) -> Axis:
                 bool(log),
             )
     raise InputError(
-        f"{name} is {quoted(text)}, but must be a list such as 0,0.1 or a range such as 1:50:20 or 1:50:20:log."
+        f"{name} is {quoted(text)}, but must be a list such as 0,0.1 or a range such as 1:50:20 or "
+        "1:50:20:log."
     )
 
 
@@ -84,7 +86,8 @@ class _Average:
         self.axes, self.shape = axes, tuple(len(axis.values) for axis in axes)
         if len(axes) > 2 or min(self.shape) < 2 or math.prod(self.shape) > _MOST_PLOTTED:
             raise InputError(
-                f"--plot needs one or two --vary, each with two values or more, and at most {_MOST_PLOTTED:,} points."
+                "--plot needs one or two --vary, each with two values or more, and at most "
+                f"{_MOST_PLOTTED:,} points."
             )
         self.actions: tuple[str, ...] = ()
         self.rows = 0
@@ -196,7 +199,8 @@ def command(
     points = 1 if worst_case else math.prod(len(axis.values) for axis in axes)
     if points > _MOST_POINTS:
         raise InputError(
-            f"The grid has {points:.2g} points, but the limit is {_MOST_POINTS:.0g}. Try --worst-case."
+            f"The grid has {points:.2g} points, but the limit is {_MOST_POINTS:.0g}. Try "
+            "--worst-case."
         )
     if plot and worst_case:
         raise InputError("--plot draws the grid, so it cannot go with --worst-case.")
@@ -205,7 +209,7 @@ def command(
 
     unanswered, varied = 0, {axis.name: float(axis.values[0]) for axis in axes}
     with table_writer(output) as write, Loader(**loading).many(file, varied) as source:
-        with progress(source.count and source.count * points) as advance:
+        with progress(source.length and source.length * points) as advance:
             for inputs in source.chunks:
                 keyed = _keyed(axes, inputs)
                 start_jax(accelerate=True)

@@ -30,7 +30,7 @@ def best_sizes(
     known = cache(value)
 
     def best_of(candidates: list[Numbers]) -> Sizes:
-        whole = (tuple(int(n) for n in np.round(np.maximum(sizes, 0))) for sizes in candidates)
+        whole = (tuple(round(max(n, 0)) for n in sizes.tolist()) for sizes in candidates)
         return max((sizes for sizes in whole if sum(sizes) <= audience), key=known)
 
     scales = np.geomspace(1, max(audience / arms, 1), 2 + int(math.log(audience, 3)))

@@ -34,7 +34,7 @@ def one_order(
     `choose` gives the best action for other data, or None if it is the same as now.
     """
     customers, buyers, revenue = arms
-    for arm in np.flatnonzero(largest > 0):
+    for arm in np.flatnonzero(largest > 0).tolist():
         order = np.where(np.arange(len(names)) == arm, largest, 0)
         left = buyers - (order > 0)
         other = choose(Arms(customers, left, np.maximum(revenue - order, 0) * (left > 0)))
@@ -76,7 +76,7 @@ def prior_decides(campaign: Campaign, actions: Sequence[str], best: int) -> Iter
     customers, _, revenue = campaign.arms
     advice = "Test more, or see how much the priors matter with `jaxregret sweep`."
     if (customers == 0).any():
-        untested = actions[np.argmin(customers)]
+        untested = actions[customers.argmin()]
         yield Check(
             "prior_decides",
             f"The prior, not the data, decides: {quoted(untested)} has no customers. {advice}",
@@ -86,7 +86,8 @@ def prior_decides(campaign: Campaign, actions: Sequence[str], best: int) -> Iter
     if observed.max() - observed[best] > 1e-9 * np.abs(observed).max():
         yield Check(
             "prior_decides",
-            f"The prior, not the data, decides: the observed averages favour {quoted(actions[np.argmax(observed)])}, "
+            "The prior, not the data, decides: the observed averages favour "
+            f"{quoted(actions[observed.argmax()])}, "
             f"and the priors turn that to {quoted(actions[best])}. {advice}",
         )
 

@@ -96,9 +96,10 @@ def summarize(arm: Numbers, revenue: Numbers, control: object = None) -> Summary
         raise ValueError(f"revenue[{np.argmax(np.isinf(amounts))}] is infinite.")
     found, index = np.unique(labels.astype(str), return_inverse=True)
     names = found.tolist()
-    if missing := {"", "nan", "None", "<NA>"}.intersection(names):
-        if not all(
-            isinstance(label, str) and label for label in labels[index == names.index(min(missing))]
+    for at, name in enumerate(names):
+        # A missing value has become such a text, which an arm may also really be called.
+        if name in ("", "nan", "None", "<NA>") and not all(
+            isinstance(label, str) and label for label in labels[index == at]
         ):
             raise ValueError("arm has missing values. Every customer needs an arm.")
     if control is not None and str(control) not in names:

@@ -39,7 +39,7 @@ def _quantile_curve(shape: float) -> tuple[NDArray[np.float64], NDArray[np.float
 
 
 @cache
-def _quantile_table() -> NDArray[np.float64]:
+def _quantile_table() -> NDArray[np.floating]:
     """Coefficients by power of `2 / sqrt(shape) - 1` and of the scaled score, for shapes from 1."""
     nodes = chebyshev.chebpts1(_SHAPE_DEGREE + 1)
     rows = []

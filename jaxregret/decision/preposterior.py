@@ -28,6 +28,10 @@ _HEAVY = 4.0  # Below this rate shape, the mean beyond the last node counts.
 _PROPOSALS = 16  # For each simulated truth under a lift prior.
 
 
+def _widths(nodes: Array) -> Array:
+    return jnp.asarray(jnp.gradient(nodes, axis=-1))
+
+
 def _buyers(a: Array, b: Array, customers: Array) -> tuple[Array, Array]:
     """Beta-binomial counts and their probabilities, closest together near the nearer end."""
     few, many = jnp.minimum(a, b), jnp.maximum(a, b)
@@ -44,7 +48,7 @@ def _buyers(a: Array, b: Array, customers: Array) -> tuple[Array, Array]:
         + jnp.round(jnp.maximum(high - low - _COUNTS + 1, 0) * (index / (_COUNTS - 1)) ** 3)
     )
     widths, counts = (
-        jnp.where(counts <= customers, jnp.gradient(counts), 0),
+        jnp.where(counts <= customers, _widths(counts), 0),
         jnp.minimum(counts, customers),
     )
     log_mass = log_rise(counts + 1, few - 1) + log_rise(customers - counts + 1, many - 1)
@@ -61,7 +65,7 @@ def _future_means(belief: Prior, customers: Array) -> tuple[Array, Array]:
         reach(shape, scores), reach(k, -scores)
     )
     log_density = -shape * jax.nn.softplus(-log_ratio) - k * jax.nn.softplus(log_ratio)
-    weights = jax.nn.softmax(log_density + jnp.log(jnp.gradient(log_ratio, axis=1)), axis=1)
+    weights = jax.nn.softmax(log_density + jnp.log(_widths(log_ratio)), axis=1)
     growth = 1 + jnp.where(buyers > 0, jnp.exp(log_ratio), 0)
     means = (
         (a + buyers)

@@ -63,7 +63,8 @@ def _more_bad_prices(raw: Any, location: Location) -> list[str]:
     """The schema stops at a list's first fault, so that millions of them cost nothing."""
     prices, first = json_text.sound(raw, location[:-1], []), int(location[-1])
     bad = (
-        f"{json_text.path((*location[:-1], at))} is {json_text.shown(price)}, but must be {AMOUNT.words}."
+        f"{json_text.path((*location[:-1], at))} is {json_text.shown(price)}, but must be "
+        f"{AMOUNT.words}."
         for at, price in islice(enumerate(prices), first + 1, None)
         if type(price) not in (int, float) or not AMOUNT.holds(price)
     )

@@ -45,7 +45,8 @@ def _columns(table: Table, supplied: Mapping[str, float]) -> dict[str, int]:
     columns = {key: table.column(key) for key in [*_RULES, "name"] if table.matching([key])}
     absent = {plain(key): key for key in _RULES if key not in columns and key not in supplied}
     faults = [
-        f"The column {quoted(name)} is unknown. Did you mean {quoted(absent[close[0]])}? If not, rename it."
+        f"The column {quoted(name)} is unknown. Did you mean {quoted(absent[close[0]])}? If not, "
+        "rename it."
         for at, name in enumerate(table.names)
         if at not in columns.values()
         and (close := difflib.get_close_matches(plain(name), list(absent), 1, _MISSPELT))

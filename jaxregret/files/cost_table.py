@@ -76,19 +76,22 @@ def read_history(
         column, levels = found[at], len(found[at].levels or ())
         if names is None and (column.missing.all() or levels > max(20, len(column.values) / 2)):
             notes.append(
-                f"Not using {quoted(column.name)}, which is empty or differs in most rows, as an id does."
+                f"Not using {quoted(column.name)}, which is empty or differs in most rows, as an "
+                "id does."
             )
             places.remove(at)
         elif levels > _MOST_LEVELS:
             raise InputError(
-                f"{quoted(column.name)} has {levels:,} categories, but the limit is {_MOST_LEVELS}. Group them, or leave it out with --features."
+                f"{quoted(column.name)} has {levels:,} categories, but the limit is "
+                f"{_MOST_LEVELS}. Group them, or leave it out with --features."
             )
     if not places:
         raise InputError("The table has no feature to forecast from.")
     complete = ~np.logical_or.reduce([found[at].missing for at in (*cost_at, *places)])
     if complete.sum() < 3:
         raise InputError(
-            f"A fit needs at least 3 rows without a missing value, and the table has {complete.sum()}."
+            "A fit needs at least 3 rows without a missing value, and the table has "
+            f"{complete.sum()}."
         )
     columns = {at: _only_present(found.pop(at), complete) for at in (*cost_at, *places)}
     cost = (
@@ -99,7 +102,8 @@ def read_history(
 
     constant = [at for at in places if np.ptp(columns[at].values) == 0 and at not in rated.values()]
     notes += [
-        f"Not using {listed(table.names[at] for at in constant)}: a constant says nothing of the cost."
+        f"Not using {listed(table.names[at] for at in constant)}: a constant says nothing of the "
+        "cost."
     ] * bool(constant)
     places = [at for at in places if at not in constant]
     if not 0 < (terms := sum(len(columns[at].levels or "..") - 1 for at in places)) <= _MOST_TERMS:

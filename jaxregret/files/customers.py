@@ -74,7 +74,7 @@ def _refuse_totals(table: Table, arms: labels.Labels, groups: list[Group]) -> No
             len(arms.names) > 2 and group.revenue > 0 and abs(2 * group.revenue - everything) < 0.01
         )
         if group.customers == 1 and (is_sum or _TOTALS.fullmatch(arms.names[arm])):
-            reason = f"CASE WHEN {arms.sql(table)} = {arm} THEN 'is a totals row, not a customer. Delete it' END"
+            reason = f"CASE WHEN {arms.sql(table)} = {arm} THEN 'is a totals row. Delete it' END"
             if sum(other.customers for other in groups if other.arms >> arm & 1) == 1:
                 raise InputError(*table.faults_at(reason, table.text(arms.column)))
 
@@ -113,7 +113,7 @@ def _stated_customers(
         sum(group.customers for group in mixed if group.arms >> at & 1) for at in range(len(names))
     ]
     sizes = np.array([[stated[at] - left_out[at] for at in range(len(names))]], np.float64)
-    for at in np.flatnonzero(sizes < seen):
+    for at in np.flatnonzero(sizes < seen).tolist():
         raise InputError(
             f"--customers gives {quoted(names[at])} {stated[at]:,.0f} customers, "
             f"but the table has {seen[0, at] + left_out[at]:,.0f} in that arm."

@@ -100,7 +100,8 @@ def workbook_rows(path: Path, sheet: str | None) -> Iterator[Row]:
     if len(chosen) != 1:
         wanted = "Name one" if sheet is None else f"None is called {quoted(sheet)}. Name one"
         raise InputError(
-            f"The workbook has data on the sheets {listed(filled) or '(none)'}. {wanted} with --sheet."
+            f"The workbook has data on the sheets {listed(filled) or '(none)'}. {wanted} with "
+            "--sheet."
         )
     rows = sheets[chosen[0]].iter_rows()
     return _filled((line, [_as_text(cell) for cell in cells]) for line, cells in enumerate(rows, 1))

@@ -75,14 +75,17 @@ def _order(table: Table, layout: LogLayout, notes: list[str]) -> tuple[str, Any]
         raise InputError(*faults)
     order = f"{who}, {time}"
     found = table.query(
-        f"SELECT coalesce({who} = lead({who}) OVER w, false) AS same, coalesce({time} = lead({time}) OVER w, false) AS tied, "
-        f"{who} AS who FROM cells WHERE {table.has_content} WINDOW w AS (ORDER BY {order}) ORDER BY {order}"
+        f"SELECT coalesce({who} = lead({who}) OVER w, false) AS same, coalesce({time} = "
+        f"lead({time}) OVER w, false) AS tied, "
+        f"{who} AS who FROM cells WHERE {table.has_content} WINDOW w AS (ORDER BY {order}) ORDER "
+        f"BY {order}"
     )
     if tied := table.database.execute(
         "SELECT who FROM result WHERE same AND tied LIMIT 1"
     ).fetchone():
         raise InputError(
-            f"Customer {quoted(tied[0])} has two rows with the same step, so their order is unknown."
+            f"Customer {quoted(tied[0])} has two rows with the same step, so their order is "
+            "unknown."
         )
     return order, found.execute("SELECT same FROM result").fetchnumpy()["same"]
 
@@ -124,6 +127,7 @@ def read_log(
     by_name = leaves is None or bool(layout.state or table.matching(["state"]))
     stem = "next_state" if leaves is None or by_name else f"next_{leaves.attributes[0].name}"
     has_next = bool(layout.next_state or table.matching([stem]))
+    continues: Any
     order, continues = _order(table, layout, notes) if ordered or not has_next else (None, None)
 
     wanted = (
@@ -178,7 +182,8 @@ def read_outcomes(
     answers = read_columns(table, [], [outcome], decimal)[outcome]
     if odd := [level for level in answers.levels or () if folded(level) not in _ANSWERS]:
         raise InputError(
-            f"{quoted(answers.name)} holds {listed(odd)}, but must hold 1 and 0, yes and no, or true and false."
+            f"{quoted(answers.name)} holds {listed(odd)}, but must hold 1 and 0, yes and no, or "
+            "true and false."
         )
     places = [at for at, name in enumerate(table.names) if at != outcome and not is_id(name)]
     if not places:
@@ -188,7 +193,8 @@ def read_outcomes(
     for column in columns:
         if len(column.levels or ()) > _MOST_LEVELS and folded(column.name) != "state":
             raise InputError(
-                f"{quoted(column.name)} has more than the limit of {_MOST_LEVELS} categories. Remove or group it."
+                f"{quoted(column.name)} has more than the limit of {_MOST_LEVELS} categories. "
+                "Remove or group it."
             )
     complete = ~np.any([column.missing for column in (answers, *columns)], axis=0)
     if not complete.any():

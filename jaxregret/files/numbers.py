@@ -27,7 +27,8 @@ def _pattern(decimal: str, thousands: str) -> str:
 
 _MACROS = rf"""
 CREATE OR REPLACE MACRO digits(cell) AS regexp_extract(cell, '[.,]?\d(.*\d)?');
-CREATE OR REPLACE MACRO frame(cell) AS regexp_replace(replace(cell, digits(cell), ''), '[\s\p{{Z}}]', '', 'g');
+CREATE OR REPLACE MACRO frame(cell) AS
+    regexp_replace(replace(cell, digits(cell), ''), '[\s\p{{Z}}]', '', 'g');
 CREATE OR REPLACE MACRO by_point(text) AS CASE WHEN regexp_full_match(text, '{_pattern(".", ",")}')
     THEN TRY_CAST(regexp_replace(text, ',|{_GAP}', '', 'g') AS DOUBLE) END;
 CREATE OR REPLACE MACRO by_comma(text) AS CASE WHEN regexp_full_match(text, '{_pattern(",", ".")}')

@@ -77,7 +77,8 @@ def read_model(data: bytes) -> StoredModel:
     ]
     unknown = [name for name in dict.fromkeys(named) if name not in states]
     faults += [
-        f"The state {quoted(name)} is unknown: it has no {kind}.{nearest(name, states) if at < 5 else ''}"
+        f"The state {quoted(name)} is unknown: it has no "
+        f"{kind}.{nearest(name, states) if at < 5 else ''}"
         for at, name in enumerate(unknown)
     ]
     used = dict.fromkeys(edge.action for edge in model.transitions)
@@ -87,7 +88,8 @@ def read_model(data: bytes) -> StoredModel:
     for edge in model.transitions:
         totals[edge.state, edge.action] += edge.probability
     faults += [
-        f"The probabilities of {quoted(action)} in {quoted(state)} add up to {figure(total)}, but must add up to 1."
+        f"The probabilities of {quoted(action)} in {quoted(state)} add up to {figure(total)}, but "
+        "must add up to 1."
         for (state, action), total in totals.items()
         if abs(total - 1) > _SUM_SLACK
     ]

@@ -48,7 +48,8 @@ def read_priors(path: Path) -> tuple[Prior, Lift | None]:
             and (version := raw.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION
         ):
             raise InputError(
-                f"format_version is {json_text.shown(version)}, but this release reads {FORMAT_VERSION}."
+                f"format_version is {json_text.shown(version)}, but this release reads "
+                f"{FORMAT_VERSION}."
             )
         stored = _Stored.model_validate(raw)
     except ValidationError as error:

@@ -27,10 +27,10 @@ class Reading(NamedTuple):
 
 
 class Source(NamedTuple):
-    """Campaigns in the file's order. `count` is None where it cannot be known in advance."""
+    """Campaigns in the file's order. `length` is None where it cannot be known in advance."""
 
     chunks: Iterator[Inputs]
-    count: int | None
+    length: int | None
     is_batch: bool
 
 

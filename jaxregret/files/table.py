@@ -172,7 +172,8 @@ class Table:
             return []
         self._tidy()
         found = self.query(
-            f"SELECT line, {selected} FROM numbered WHERE {broken} ORDER BY line LIMIT {_SHOWN_ROWS + 1}",
+            f"SELECT line, {selected} FROM numbered WHERE {broken} ORDER BY line LIMIT "
+            f"{_SHOWN_ROWS + 1}",
             parameters,
         ).fetchall()
         faults = [
@@ -210,7 +211,8 @@ class Table:
             raise InputError(f"{len(found)} columns are called {quoted(name)}. Rename all but one.")
         if not found:
             raise InputError(
-                f"There is no column {quoted(name)}.{nearest(name, self.names)} The columns are {listed(self.names)}."
+                f"There is no column {quoted(name)}.{nearest(name, self.names)} The columns are "
+                f"{listed(self.names)}."
             )
         return found[0]
 

@@ -134,7 +134,8 @@ def _arrow_writer(file: BinaryIO, as_csv: bool, stack: ExitStack) -> Callable[[C
         if writer is not None and names != first:
             raise InputError(
                 f"The campaigns have different arms, which needs the new columns "
-                f"{listed(name for name in names if name not in first)}. Write them to a .jsonl file."
+                f"{listed(name for name in names if name not in first)}. Write them to a .jsonl "
+                "file."
             )
         first = names
         if as_csv:

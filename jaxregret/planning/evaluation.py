@@ -56,7 +56,7 @@ def evaluate_plan(model: PlanModel, plan: Any) -> PlanValue:
 
 def _policy(model: PlanModel, max_steps: int, price: Array) -> PlanValue:
     def before(later: PlanValue, _: None) -> tuple[PlanValue, None]:
-        (value, seen), (cost, _) = _after(model, later.value), _after(model, later.cost)
+        (value, seen), cost = _after(model, later.value), _after(model, later.cost)[0]
         # Stopping is the first choice, so it wins a tie.
         value = jnp.concatenate([model.value[None], value])
         cost = jnp.concatenate([jnp.zeros_like(later.cost)[None], cost + model.cost[:, None]])

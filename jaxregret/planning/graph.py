@@ -100,7 +100,8 @@ def checked(model: PlanModel) -> PlanModel:
     )
     if len({field.shape for field in model[:4]}) != 1 or any(field.ndim != 1 for field in model):
         raise ValueError(
-            "state, action, next and probability must be [edges], value [states] and cost [actions]."
+            "state, action, next and probability must be [edges], value [states] and cost "
+            "[actions]."
         )
     for name, count in (
         ("state", len(model.value)),

@@ -68,7 +68,8 @@ class _Planner:
             size = count_plans(len(job.actions), job.max_steps - 1) * len(job.starts)
             if size > mplan.MOST_EXPANSIONS:
                 raise SearchTooLargeError(
-                    f"MPlan may have to extend {size:.3g} plans, and the limit is {mplan.MOST_EXPANSIONS:.1g}."
+                    f"MPlan may have to extend {size:.3g} plans, and the limit is "
+                    f"{mplan.MOST_EXPANSIONS:.1g}."
                 )
             search = mplan.MPlan(job.model)
             results = [

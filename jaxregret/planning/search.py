@@ -91,7 +91,7 @@ def _rows(model: PlanModel, probabilities: Any) -> _Rows:
 
 def _apply(rows: _Rows, block: Array) -> Array:
     """One action's transitions times a `[states, draws, plans]` block."""
-    moved = sum(
+    moved: Any = sum(
         rows.probability[:, slot, :, None]
         * block.at[rows.next[:, slot]].get(mode="promise_in_bounds")
         for slot in range(rows.next.shape[1])
@@ -210,7 +210,10 @@ def count_plans(actions: int, max_steps: int) -> int:
 
 
 class Search:
-    """A model made ready for searches. `draws` holds `[edges, draws]` and `[states, draws]` versions of it."""
+    """A model made ready for searches.
+
+    `draws` holds versions of it, as `[edges, draws]` probabilities and `[states, draws]` values.
+    """
 
     def __init__(
         self,
@@ -235,7 +238,8 @@ class Search:
             work := repeats * count_plans(actions, self._deepest) * (per_node + _NODE_OVERHEAD)
         ) > MOST_WORK:
             raise SearchTooLargeError(
-                f"The search has {count_plans(actions, max_steps):.3g} plans over {len(values):,} states, "
+                f"The search has {count_plans(actions, max_steps):.3g} plans over {len(values):,} "
+                "states, "
                 f"which is {work:.1g} operations, and the limit is {MOST_WORK:.1g}."
             )
         # Costs become whole numbers, so that 0.1 + 0.2 ties with 0.3.
@@ -270,11 +274,8 @@ class Search:
         slack, weight = ROUNDING * (top - low or 1), goal.cost_weight * self._unit
         span = top - low + weight * self._cost.max() * self._max_steps
         limits = goal.threshold - slack, np.round(goal.budget / self._unit), goal.ceiling - slack
-        scaled = Goal(
-            *(np.broadcast_to(limit, len(starts)).astype(float) for limit in limits),
-            weight,
-            goal.confidence - 1e-12,
-        )
+        threshold, budget, ceiling = (np.broadcast_to(x, len(starts)).astype(float) for x in limits)
+        scaled = Goal(threshold, budget, ceiling, weight, goal.confidence - 1e-12)
         # The top is raised a little, since probabilities may add up to a rounding more than 1.
         scale = top + 1e-3 * span, 0.99 * _VALUE_STEPS / (span or math.inf)
         with jax.enable_x64(True):

@@ -65,7 +65,7 @@ def page(outcome: Outcome, contents: Contents) -> str:
             )
         )
 
-    charts = {
+    charts: dict[str, Drawing] = {
         "gain": lambda axes: decision_charts.gain_distribution(
             axes, gains, densities, outcome.details.gain_interval[1:], names[1:]
         ),

@@ -16,7 +16,9 @@ def frontier_chart(plans: Mapping[str, Any], threshold: float | None, form: str)
 
     def draw(axes: Axes) -> None:
         for at, (state, plan) in enumerate(plans.items()):
-            style = line_style(at) | ({} if len(plans) <= _MOST_NAMED else {"linewidth": 0.6})
+            style: dict[str, Any] = line_style(at) | (
+                {} if len(plans) <= _MOST_NAMED else {"linewidth": 0.6}
+            )
             points = [(point["cost"], point[key]) for point in plan["frontier"]]
             axes.step(
                 *zip(*points, strict=True), where="post", marker=".", label=short(state), **style

@@ -32,7 +32,7 @@ def regret_curves(
         )
     best = np.nan_to_num(regret, nan=np.inf).argmin(axis=1)
     known = np.isfinite(regret[:, 0])
-    for at in np.flatnonzero((np.diff(best) != 0) & known[1:] & known[:-1]):
+    for at in np.flatnonzero((np.diff(best) != 0) & known[1:] & known[:-1]).tolist():
         before, after = regret[at : at + 2, best[at + 1]] - regret[at : at + 2, best[at]]
         turn = x[at] + (x[at + 1] - x[at]) * before / (before - after)
         axes.axvline(turn, color=GREY, linewidth=1)

@@ -6,6 +6,7 @@ uniform grid, and the panel method then applies as it is.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -135,7 +136,7 @@ def couple(resolution: Resolution, law: Law, kernel: Kernel) -> Mixture:
     levels, widths = lax.stop_gradient((bulk * jnp.sinh(steps), jnp.cosh(steps)))
 
     def at(level: Array) -> tuple[Array, panels.Table]:
-        masses, table = jax.vmap(lambda *arm: _conditional(resolution.conditional, *arm, sd))(
+        masses, table = jax.vmap(partial(_conditional, resolution.conditional, sd=sd))(
             own, middle + level
         )
         return jnp.sum(jnp.log(masses)) - tilted.drift * level, table

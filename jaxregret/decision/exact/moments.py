@@ -8,8 +8,9 @@ variable. With `G(x, s) = Gamma(x + s) / Gamma(x)`, on the strip `-a < Re s < k`
 The points `s` are constants: no derivative flows through them.
 """
 
-import math
 from collections.abc import Callable
+from functools import reduce
+from operator import add, mul
 
 import jax
 import jax.numpy as jnp
@@ -37,7 +38,7 @@ def moments(law: Law, s: Array) -> Array:
         (exponent, product), (x, sign, power) = total, factor
         argument = scale(s, sign)
         exponent += scale(_log_ratio(x + _SHIFT, argument, _atanh_rest, len(STIRLING)), power)
-        shift = math.prod(1 + scale(argument, 1 / (x + step)) for step in range(_SHIFT))
+        shift = reduce(mul, (1 + scale(argument, 1 / (x + step)) for step in range(_SHIFT)))
         return (exponent, product * jnp.where(power > 0, reciprocal(shift), shift)), None
 
     # The powers of the shifted shapes and the mean's factor, folded so that they cannot cancel.
@@ -63,7 +64,9 @@ def _moments_jvp(primals: tuple[Law, Array], tangents: tuple[Law, Array]) -> tup
 
     value = moments(law, s)
     slopes = _by_shape(law, s, *lax.map(slope, _factors(law)))
-    return value, sum(scale(value * by, d) for by, d in zip(slopes, d_law[:3], strict=True))
+    return value, reduce(
+        add, (scale(value * by, d) for by, d in zip(slopes, d_law[:3], strict=True))
+    )
 
 
 def large_shape_moments(law: Law, s: Array, centre: Array) -> Array:

@@ -9,6 +9,7 @@ therefore one vectorised pass over the campaigns, with no reduction and no trans
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -117,7 +118,7 @@ def _expectations(
         return total + combine(weight * wide.law.mean * loss, weight * survival), None
 
     waves = np.exp(-1j * np.outer(_POSITIONS, _HARMONICS)) * (2 / len(_POSITIONS))
-    nodes = (_POSITIONS.astype(top.dtype), waves.astype(wide_moments.dtype))
+    nodes = jnp.asarray(_POSITIONS, top.dtype), jnp.asarray(waves, wide_moments.dtype)
     return lax.scan(add_node, jnp.zeros_like(combine(top, top)), nodes)[0]
 
 
@@ -184,6 +185,6 @@ def _integrate_jvp(
     primals: tuple[Law, Array, Array], tangents: tuple[Law, Array, Array]
 ) -> tuple[Integrals, Integrals]:
     found, of_law, of_cost = _regret_slopes(*primals)
-    _, d_found = jax.jvp(lambda *args: _integrate(*args, primals[2]), primals[:2], tangents[:2])
+    _, d_found = jax.jvp(partial(_integrate, best=primals[2]), primals[:2], tangents[:2])
     products = map(jnp.multiply, (*of_law, of_cost), (*tangents[0], tangents[1]))
     return found, d_found._replace(regret=jnp.sum(sum(products)))

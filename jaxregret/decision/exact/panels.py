@@ -47,9 +47,8 @@ def tabulate(grid: Grid, law: Law) -> Table:
     marks = jax.vmap(fourier.landmarks, (0, None))(lax.stop_gradient(law), grid.scores(law.a.dtype))
     depth = grid.depth_in(law.a.dtype)
     # A loop, not vmap: XLA would recompute the coefficients inside each of their consumers.
-    series = lax.map(
-        lambda arm: fourier.expand(*arm, depth, grid.terms), (law, marks[:, 0], marks[:, -1])
-    )
+    expand = partial(fourier.expand, depth=depth, terms=grid.terms)
+    series = lax.map(lambda arm: expand(*arm), (law, marks[:, 0], marks[:, -1]))
     return Table(series, marks)
 
 

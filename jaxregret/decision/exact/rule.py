@@ -1,7 +1,8 @@
 """Quadrature on panels, and the race between arms that is integrated with it."""
 
+from functools import partial
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -48,7 +49,7 @@ def merged(cuts: Array, cost: Array) -> Rule:
     return log_spaced(edges, edges[:-1] + cheapest)
 
 
-def _either(first: Array, second: Array) -> Array:
+def _either(first: Any, second: Any) -> Any:
     return first + second - first * second
 
 
@@ -64,9 +65,10 @@ def race(rule: Rule, survival: Array, mass: Array, lead: Array) -> Integrals:
     """
     # Running unions give the integrand, and the chance that another arm is higher, without the
     # cancellation that the formula has far out in the tails.
-    none = jnp.zeros_like(survival[0])
-    earlier = jnp.stack(list(accumulate(survival[:-1], _either, initial=none)))
-    later = jnp.stack(list(accumulate(survival[:0:-1], _either, initial=none))[::-1])
+    none, arms = jnp.zeros_like(survival[0]), list(survival)
+    unions = partial(accumulate, func=_either, initial=none)
+    earlier = jnp.stack(list(unions(arms[:-1])))
+    later = jnp.stack(list(unions(arms[:0:-1]))[::-1])
     integrand, lost = jnp.sum(survival * earlier, axis=0), mass * _either(earlier, later)
 
     # The lost mass is the integrand's decline, which gives two tests of the rule on each panel.

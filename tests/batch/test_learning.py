@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+import jaxregret as jr
+from benchmarks import learned
+
+
+def test_learned_priors_cut_the_realised_regret_by_a_quarter():
+    assert learned.regret_cut(seed=0, trials=100_000) >= 0.25
+
+
+def test_both_levels_are_recovered_beyond_one_block():
+    rng, count = np.random.default_rng(0), 3000
+    customers = np.full((count, 2), 20_000)
+    rate = rng.beta(5, 300, (count, 1)) * np.exp(np.outer(rng.normal(0.08, 0.12, count), [0, 1]))
+    buyers = rng.binomial(customers, rate)
+    revenue = rng.gamma(3 * buyers) * 20
+    found = jr.fit_priors(
+        jr.Arms(customers, buyers, revenue),
+        revenue**2 / buyers * (1 + (buyers - 1) / (3 * buyers + 1)),
+    )
+    assert found.converged
+    assert found.lift == pytest.approx((0.08, 0.12), abs=0.012)
+    assert found.prior.alpha_price == pytest.approx(3, rel=0.02)
+    assert found.prior.alpha / (found.prior.alpha + found.prior.beta) == pytest.approx(
+        5 / 305, rel=0.1
+    )
+
+
+@pytest.mark.parametrize("lift_sd", [0, 0.5])
+def test_borrowing_earns_more_than_deciding_each_segment_alone(lift_sd):
+    alone, borrowing = learned.segment_regrets(lift_sd, tables=25)
+    assert borrowing < alone
+
+
+def test_a_short_or_invalid_history_is_refused():
+    with pytest.raises(ValueError, match="too short"):
+        jr.fit_priors(jr.Arms(*np.ones((3, 4, 2))))
+    with pytest.raises(ValueError, match="buyers <= customers"):
+        jr.fit_priors(jr.Arms(np.ones((9, 2)), np.full((9, 2), 2), np.ones((9, 2))))

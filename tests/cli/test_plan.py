@@ -1,0 +1,161 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from tests.conftest import ROOT
+
+PLANS = ROOT / "tests" / "reference" / "plans"
+pytest.importorskip("duckdb")
+
+
+def test_the_papers_worked_example(run):
+    plan = run("plan", PLANS / "two_steps.json", "--method", "mplan", "--trace").json["plans"]["s0"]
+    assert (plan["actions"], plan["cost"], plan["success"]) == (["a1", "a2"], 3, 0.6)
+    assert [(queue[0]["actions"], queue[0]["f"]) for queue in plan["trace"][1:]] == [
+        (["a1"], 1.6),
+        (["a2"], 2.6),
+        (["a1", "a2"], 3.4),
+    ]
+    hopeless = run("plan", PLANS / "two_steps.json", "--threshold", 0.9, "--frontier").json[
+        "plans"
+    ]["s0"]
+    assert (hopeless["actions"], hopeless["success"]) == (None, 0.6)
+    assert [(point["cost"], point["success"]) for point in hopeless["frontier"]] == [
+        (0, 0),
+        (1, 0.4),
+        (3, 0.6),
+    ]
+
+
+def test_mplan_is_not_always_cheapest_and_the_mdp_is_no_planner(run):
+    chosen = [
+        run("plan", PLANS / "email_or_call.json", "--method", method).json["plans"]["s0"]["actions"]
+        for method in ("mplan", "exact")
+    ]
+    assert chosen == [["call"], ["email"]]
+    plan = run("plan", PLANS / "sequence_beats_mdp.json").json["plans"]["S0"]
+    assert (plan["actions"], plan["utility"], plan["adaptive"]) == (["a2", "a1"], 2, {"utility": 3})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ('"next": "s3"', '"next": "s33"', 'state "s33" is unknown'),
+        (', "a2": 2', "", '"a2" has no cost'),
+        ('"s1", "probability": 0.5', '"s1", "probability": 0.4', '"a1" in "s0" add up to 0.9'),
+        ('"max_steps": 2', '"max_steps": 50', "Lower --max-steps"),
+        ('"a1": 1', '"a1": -1', "costs.a1 is -1"),
+    ],
+)
+def test_a_bad_model_is_refused(run, write, old, new, words):
+    assert run("plan", write((PLANS / "two_steps.json").read_text().replace(old, new))).refused(
+        words
+    )
+
+
+def log(outcomes):
+    steps = [f"lead,{action},{state}" for action, state, count in outcomes for _ in range(count)]
+    return "customer,step,state,action,next_state\n" + "".join(
+        f"{at},1,{step}\n" for at, step in enumerate(steps)
+    )
+
+
+def test_the_counts_uncertainty_and_pruning(run, write):
+    path = write(
+        log([("mail", "won", 4), ("mail", "lead", 6), ("call", "won", 50), ("call", "lead", 50)]),
+        "log.csv",
+    )
+    command = [
+        "plan",
+        path,
+        "--goal",
+        "won",
+        "--cost",
+        "mail=1",
+        "--cost",
+        "call=5",
+        "--threshold",
+        0.35,
+        "--max-steps",
+        1,
+    ]
+    plan, posterior = run(*command).json["plans"]["lead"], stats.beta(4 + 54 / 110, 6 + 56 / 110)
+    assert (plan["actions"], plan["success"]) == (["mail"], 0.4)
+    assert plan["success_interval"] == pytest.approx(posterior.interval(0.95), abs=0.02)
+    assert plan["prob_pass"] == pytest.approx(posterior.sf(0.35), abs=0.025)
+
+    sure = run(*command, "--confidence", 0.9).json["plans"]["lead"]
+    rng = np.random.default_rng(0)
+    regret = np.maximum(posterior.rvs(10**5, rng) - rng.beta(50.5, 50.5, 10**5), 0).mean()
+    assert (sure["actions"], sure["runners_up"][0]["actions"]) == (["call"], ["mail"])
+    assert sure["regret"] == pytest.approx(regret, abs=0.003)
+    assert run(*command, "--prune-edges").json["plans"]["lead"]["actions"] == ["call"]
+    assert run(*command[:4], *command[6:]).refused('no cost for "mail"')
+
+
+def test_paths_follow_the_dates_and_not_the_rows(run, write):
+    rows = "".join(
+        f"{who},2024-02-01,b,y\n{who},2024-03-01,c,\n{who},2024-01-15,a,x\n" for who in range(5)
+    )
+    found = run("plan", write(f"customer,date,state,action\n{rows}", "log.csv"), "--paths").json[
+        "paths"
+    ]
+    assert [("".join(entry["path"]), entry["support"]) for entry in found] == [
+        ("axb", 5),
+        ("axbyc", 5),
+        ("byc", 5),
+    ]
+    assert run(
+        "plan", write("customer,date,state,action\n1,01/02/2024,a,x\n", "log.csv"), "--paths"
+    ).refused("Line 2", "01/02/2024")
+
+
+def test_segments_from_a_customer_table(run, write):
+    customers = "id,visits,converted\n" + "".join(
+        f"{at},{at % 10},{'yes' if at % 10 > 4 and at % 50 > 9 else 'no'}\n" for at in range(1000)
+    )
+    steps = "".join(f"{at},1,2,mail\n{at},2,{8 if at % 2 else 3},\n" for at in range(40))
+    found = run(
+        "plan",
+        write(f"customer,step,visits,action\n{steps}", "log.csv"),
+        "--customer-table",
+        write(customers, "customers.csv"),
+        "--cost",
+        2,
+        "--threshold",
+        0.5,
+        "--max-segments",
+        2,
+    ).json["plans"]
+    [plan] = found.values()
+    assert (plan["rule"], plan["actions"], plan["size"], plan["total_cost"]) == (
+        "visits <= 4",
+        ["mail", "mail"],
+        500,
+        2000,
+    )
+    assert plan["expected_conversions"] == pytest.approx(500 * 0.75 * 0.8)
+
+
+def test_the_coupon_log(run, public_data):
+    costs = ["--cost", "A=3", "--cost", "B=1", "--cost", "C=1"]
+    plans = run(
+        "plan",
+        public_data / "coupon_campaign_log.csv",
+        "--goal",
+        "redeemer",
+        *costs,
+        "--threshold",
+        0.25,
+        "--max-steps",
+        4,
+    ).json["plans"]
+    assert {state: "".join(plan["actions"]) for state, plan in plans.items()} == {
+        "none": "CAAA",
+        "low": "ACAA",
+        "mid": "BACA",
+        "high": "AA",
+    }
+    assert json.dumps(plans, allow_nan=False)

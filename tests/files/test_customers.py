@@ -1,0 +1,158 @@
+"""Customer tables as people save them. These tests read and never decide, so they need no JAX."""
+
+import numpy as np
+import pytest
+
+from jaxregret.errors import InputError
+
+pytest.importorskip("duckdb")
+
+ROWS = [
+    ("control", 0),
+    ("mail", 1234.5),
+    ("control", 20.25),
+    ("mail", 0),
+    ("mail", -10),
+    ("control", 0),
+    ("mail", 7),
+]
+TOTALS = [[3, 4], [1, 2], [20.25, 1231.5]]
+
+
+def text(separator=",", amount=str, header=("arm", "revenue"), arm=str):
+    return "".join(
+        separator.join(cells) + "\n" for cells in [header, *((arm(a), amount(x)) for a, x in ROWS)]
+    )
+
+
+def german(x):
+    return f"{x:,.2f}".translate(str.maketrans(",.", ".,"))
+
+
+def read(path, **options):
+    from jaxregret.cli.loading import Loader
+
+    return Loader(**options).one(path)
+
+
+def totals(path, **options):
+    return np.squeeze(read(path, **options).campaigns.arms).tolist()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        text(),
+        text("\t").replace("\n", "\r\n"),
+        text(";", lambda x: str(x).replace(".", ",")),
+        text(";", lambda x: f"{german(x)} €").encode("cp1252"),
+        text(";", lambda x: german(x).replace(".", "\u00a0")).encode("utf-16"),
+        text(",", lambda x: f'"${x:,.2f}"' if x >= 0 else f"(${-x})").encode("utf-8-sig"),
+        text(",", lambda x: str(x or "")),
+        text(header=(" ARM ", "Revenue "), arm=lambda a: f" {a}").replace(" mail,0", "MAIL  ,0"),
+        "Spring test\nExported 2024-01-31\n\n" + text(),
+        "Spring test,\n,\n" + text().replace("mail,0\n", "mail,0\n\n,\n   \n") + ",\n",
+        "sep=;\n" + text(";"),
+    ],
+)
+def test_every_way_of_saving_gives_the_clean_totals(write, content):
+    assert totals(write(content, "table.csv")) == TOTALS
+
+
+def test_parquet_and_a_titled_workbook(tmp_path):
+    pa, parquet, openpyxl = (
+        pytest.importorskip(name) for name in ("pyarrow", "pyarrow.parquet", "openpyxl")
+    )
+    arms, amounts = zip(*ROWS, strict=True)
+    parquet.write_table(
+        pa.table({"arm": arms, "revenue": [x or np.nan for x in amounts]}),
+        tmp_path / "table.parquet",
+    )
+    assert totals(tmp_path / "table.parquet") == TOTALS
+    book = openpyxl.Workbook()
+    for row in [
+        ["Spring test"],
+        [],
+        ["arm", "revenue"],
+        ("control", 1.234),
+        ("mail", 2.125),
+        ("mail", None),
+    ]:
+        book.active.append(row)
+    book.save(tmp_path / "table.xlsx")
+    assert totals(tmp_path / "table.xlsx") == [[1, 2], [1, 1], [1.234, 2.125]]
+
+
+def test_what_lies_beyond_the_surveyed_rows(write, monkeypatch):
+    from jaxregret.files import numbers
+
+    monkeypatch.setattr(numbers, "SAMPLE_ROWS", 2)
+    assert totals(write("arm;revenue\ncontrol;0\ncontrol;1.000\nmail;2,5 €\n", "table.csv")) == [
+        [2, 1],
+        [1, 1],
+        [1000, 2.5],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('arm,revenue\ncontrol,"1,234"\nmail,0\n', '"1,234" is ambiguous.*--decimal'),
+        ("arm;revenue\ncontrol;12.000\nmail;0\n", '"12.000" is ambiguous'),
+        (text() + "\nmail,twelve\n", 'Line 10 .* no amount.*"twelve"'),
+        (text() + "mail,inf\n", "Line 9 .* no amount"),
+        (text(",", lambda x: f"${x}") + "mail,€5\n", "Line 9 .* unlike the others"),
+        (text() + "Total,1251.75\n", "Line 9 is a totals row"),
+        (text() + ",1251.75\n", "Line 9 has no arm"),
+        (text() + "mai", "Line 9 is damaged"),
+        (text() + 'mail,"5\ncontrol,3\n', "Line 9 has a quote"),
+        (text().replace("-10", "-5000"), "refunds must not exceed sales"),
+        ("arm,revenue\nA,5\nB,7\n", "orders only.*--customers"),
+        (text(header=("arm", "takings")), '--revenue. The candidates are "arm", "takings"'),
+        ("arm,group,revenue\nA,x,0\n", '--arm. The candidates are "arm", "group"'),
+        (text().replace("control", "plain"), '--control. The candidates are "mail", "plain"'),
+        ("arm,revenue\n", "two arms"),
+        ("", "empty"),
+    ],
+)
+def test_what_cannot_be_read_is_named(write, content, message):
+    with pytest.raises(InputError, match=message):
+        read(write(content, "table.csv"))
+
+
+def test_the_decimal_option_settles_an_ambiguous_file(write):
+    path = write('arm,revenue\ncontrol,"1,234"\nmail,0\n', "table.csv")
+    assert [totals(path, decimal=mark)[2][0] for mark in ".,"] == [1234, 1.234]
+
+
+def test_ids_add_up_and_customers_in_several_arms_are_left_out(write, capsys):
+    path = write(
+        "user_id,arm,revenue\n1,A,5\n 1 ,A,7\n2,A,3\n2,B,4\n3,B,0.3\n3,B,-0.1\n3,B,-0.2\n4,B,9\n",
+        "orders.csv",
+    )
+    assert totals(path, customers=["A=100", "b=200"]) == [[99, 199], [1, 1], [12, 9]]
+    assert "Left out 1 customers" in capsys.readouterr().err
+    with pytest.raises(InputError, match="orders only"):
+        read(path)
+
+
+def test_names_never_become_sql_or_patterns(write):
+    write("arm,revenue\ncontrol,1\n", "t1.csv")
+    odd = "'); DROP TABLE cells; --"
+    path = write(text(header=("arm", f'"""{odd}"')).replace("mail", odd), "t[1]*'.csv")
+    inputs = read(path, revenue=f'"{odd}')
+    assert inputs.actions == ("control", odd)
+    assert np.squeeze(inputs.campaigns.arms).tolist() == TOTALS
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("hillstrom.csv", [[21306, 21307, 21387], [122, 267, 189], [13908.33, 30311.69, 23038.11]]),
+        ("repeat_users.csv", [[2390, 2393], [54, 42], [470.56, 179.32]]),
+        ("repeat_users_titled.xlsx", [[2390, 2393], [54, 42], [470.56, 179.32]]),
+        ("whale.csv", [[11835, 11817], [256, 234], [4786.81, 2892.74]]),
+    ],
+)
+def test_public_files_need_no_options(public_data, name, expected):
+    np.testing.assert_allclose(totals(public_data / name), expected, atol=0.005)
