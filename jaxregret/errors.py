@@ -35,5 +35,5 @@ def figure(number: float) -> str:
 
 def nearest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest known word, or nothing."""
-    close = difflib.get_close_matches(word[:100].strip().casefold(), list(known), n=1)
+    close = difflib.get_close_matches(word[:100].strip().casefold(), list(known), n=1, cutoff=0.7)
     return f" Did you mean {quoted(close[0])}?" if close else ""

@@ -14,6 +14,11 @@ def details_of(
     """`shape_follows` marks the campaigns whose `rate_shape` moves with their `alpha_price`."""
     profit, cost = decision.expected_profit, campaigns.cost
     others = np.where(np.eye(cost.shape[1], dtype=bool), -np.inf, profit[:, None, :])
+
+    def tying(rival: Numbers) -> Numbers:
+        tie = cost + profit - rival
+        return np.where(np.abs(tie) <= 1e-14 * (np.abs(cost) + np.abs(profit)), 0, tie)
+
     found = method.sensitivity(campaigns)
     by_arm = found.prior._asdict()
     by_arm["alpha_price"] = (
@@ -29,8 +34,8 @@ def details_of(
         swings["lift_sd"] = found.lift.sd * campaigns.lift.sd[:, None]
     return Details(
         gain_interval=gain_intervals(campaigns, profit, method),
-        break_even_cost=cost + profit - profit[:, :1],
-        turning_cost=cost + profit - others.max(axis=2),
+        break_even_cost=tying(profit[:, :1]),
+        turning_cost=tying(others.max(axis=2)),
         posterior=update(campaigns.arms, campaigns.prior),
         cost_slopes=found.cost,
         cost_sd_slopes=found.cost_sd,

@@ -164,7 +164,7 @@ def fit_priors(arms: Arms, revenue_squares: Numbers = None) -> Learned:
         )
     if (selling := int(np.sum(revenue.sum(axis=1) > 0))) < FEWEST_CAMPAIGNS:
         raise ValueError(
-            f"The history is too short to learn from: {selling} campaigns have revenue, "
+            f"The history is too short to learn from: it has revenue in {selling} campaigns, "
             f"and it takes at least {FEWEST_CAMPAIGNS}."
         )
     shape = np.nan

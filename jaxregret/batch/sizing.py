@@ -14,7 +14,7 @@ from jaxregret.decision.types import Campaign, Decision, Numbers, Sizing
 MOST_ARMS = 10
 _FINEST_STEP = 0.02  # The value is so flat near its peak that this leaves 0.01% of it.
 _SUM_ERROR = 5e-3  # The sum's error as a share of the test's gross value; see the tests.
-_TRUTHS, _REPEATS = 8192, 16
+_TRUTHS, _REPEATS = 4096, 32
 
 
 def size_test(campaign: Campaign, decision: Decision, audience: float) -> Sizing:
@@ -39,7 +39,7 @@ def size_test(campaign: Campaign, decision: Decision, audience: float) -> Sizing
         else:
             truths = coupled_truths(jax.random.key(0), campaign, _TRUTHS)
             sizes, _ = search(
-                lambda n: net(n, np.mean(gains(n, 0, truths))), finest=5 * _FINEST_STEP
+                lambda n: net(n, np.mean(gains(n, 0, truths))), finest=10 * _FINEST_STEP
             )
             # The search favours lucky noise, so its winner is valued afresh.
             values = [net(sizes, np.mean(gains(sizes, seed))) for seed in range(1, _REPEATS + 1)]

@@ -19,6 +19,10 @@ _ASKS = {
 }
 
 
+def _gaps_only(key: str) -> str:
+    return f"--set {key} only fills gaps: where the file has {key}, that is used."
+
+
 def set_money(
     inputs: Inputs,
     costs: Mapping[str, Cost],
@@ -30,6 +34,11 @@ def set_money(
     campaigns = inputs.campaigns
     cost = np.array(campaigns.cost)
     sd = np.zeros_like(cost) if campaigns.cost_sd is None else np.array(campaigns.cost_sd)
+    for key, own in (("unit_cost", cost[:, 1:]), ("margin", campaigns.margin)):
+        if key in supplied and (np.isfinite(own) & (own != supplied[key])).any():
+            inputs.notes.append(_gaps_only(key))
+    if (campaigns.margin > 1).any() if margin is None else margin > 1:
+        inputs.notes.append("The margin is above 1, but it is a share of revenue: 40% is 0.4.")
     if not inputs.is_pair and "unit_cost" in supplied:
         sd[:, 1:][np.isnan(cost[:, 1:])] = supplied.get("unit_cost_sd", 0)
         cost[:, 1:][np.isnan(cost[:, 1:])] = supplied["unit_cost"]
@@ -110,9 +119,7 @@ def fill_priors(
     (arms, given, *_), squares = inputs.campaigns, inputs.revenue_squares
     for key, value in supplied.items():
         if key in given._fields and (getattr(given, key) != value).any():
-            inputs.notes.append(
-                f"--set {key} only fills gaps: where the file has {key}, that is used."
-            )
+            inputs.notes.append(_gaps_only(key))
     inputs.given, inputs.shape_follows = given, np.isnan(given.rate_shape[:, 0])
     if "alpha_price" in varied:
         unknown = np.isnan(given.alpha_price) & np.isnan(squares).any(axis=1, keepdims=True)

@@ -93,7 +93,7 @@ def _chart(
 
 def _fit(
     history: "History",
-    rate_sds: dict[int, float],
+    rates: dict[int, Any],
     share: float,
     seed: int,
     level: float,
@@ -111,13 +111,13 @@ def _fit(
     )
     held_out, training = np.split(shuffled, [min(round(share * len(cost)), len(cost) - 3)])
     specification = specify(features, cost, training, **form)
-    model = Forecaster(specification, columns, cost, np.arange(len(cost)), rate_sds)
+    model = Forecaster(specification, columns, cost, np.arange(len(cost)), rates)
     output: dict[str, Any] = {"rows": len(cost), "rows_left_out": history.left_out, "level": level}
     output |= summaries.parameters(model, [feature.name for feature in features], level) | {
         "holdout": None
     }
     if len(held_out):
-        trial = Forecaster(specification, columns, cost, np.sort(training), rate_sds)
+        trial = Forecaster(specification, columns, cost, np.sort(training), rates)
         output["holdout"] = summaries.holdout(
             trial.forecast(columns, held_out, level), cost[held_out], cost[training].mean()
         )
@@ -126,13 +126,14 @@ def _fit(
     if model.is_exact:
         risk = (
             "show only the rates' sds"
-            if any(rate_sds.values())
+            if any(rate.sd for rate in rates.values())
             else "carry no information about risk"
         )
         notes.append(f"The cost is an exact function of the features, so the intervals {risk}.")
     if model.undetermined:
         notes.append(
-            "Some features repeat one another, or outnumber the rows. The prior decides how they "
+            "Some features are constant, repeat one another, or outnumber the rows. The prior "
+            "decides how they "
             "share "
             "the cost, so their own intervals are wide; forecasts for rows like these are unharmed."
         )
@@ -282,14 +283,14 @@ def command(
     from jaxregret.cost import summaries
 
     with jax.enable_x64(True), table_writer(output) as write:
-        rate_sds = {history.rated[name]: given.sd for name, given in rates.items()}
+        known = {history.rated[name]: given for name, given in rates.items()}
         model, held_out, result = _fit(
             history,
-            rate_sds,
+            known,
             holdout,
             seed,
             level,
-            auto=kind == "auto",
+            auto=kind == "auto" and not rates,
             coefficient_sd=coefficient_sd,
         )
         if new is not None:

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import click
 
-from jaxregret.errors import InputError
+from jaxregret.errors import InputError, nearest
 
 COMMANDS = ("batch", "sweep", "size", "priors", "report", "plan", "cost", "schema")
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
@@ -44,6 +44,8 @@ def main(arguments: Sequence[str]) -> int:
         return early.exit_code
     except click.ClickException as error:
         error.show()
+        if not named and arguments and (hint := nearest(arguments[0], COMMANDS)):
+            click.echo(hint.strip(), err=True)
         return BAD_INPUT
     except BrokenPipeError:
         return CLOSED_PIPE
@@ -71,7 +73,10 @@ def _refuse(message: str) -> int:
 
 def run() -> NoReturn:
     """The process's entry point."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unfinished files are removed.
+    for name in {"SIGTERM", "SIGHUP"} & vars(signal).keys():
+        signal.signal(
+            getattr(signal, name), signal.default_int_handler
+        )  # So that drafts are removed.
     # Imports make a million objects that never die, and looking through them takes a fifth of a
     # short run. So does taking them apart at exit, when every file is already closed.
     gc.set_threshold(200_000)

@@ -145,5 +145,5 @@ split_option = click.option(
     "--split",
     multiple=True,
     metavar="SHARES",
-    help="The planned split to check: 90/10, or ARM=SHARE for each arm.",
+    help="The planned split to check: 90/10 in any order, or ARM=SHARE for each arm.",
 )

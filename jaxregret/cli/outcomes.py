@@ -62,6 +62,7 @@ def decide_one(inputs: Inputs, method: "Method", planned: Numbers) -> tuple[Deci
     found = [
         *checks.one_order(campaign.arms, inputs.largest, squares, inputs.arm_names, choose),
         *checks.price_spread(campaign.arms, squares, inputs.given.alpha_price[0, 0]),
+        *checks.prior_conflict(campaign),
         *checks.prior_decides(campaign, inputs.actions, best),
         *(checks.split(campaign.arms.customers, planned) if planned is not None else ()),
     ]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxregret.cli.runtime import say
-from jaxregret.errors import InputError, listed
+from jaxregret.errors import InputError, listed, quoted
 from jaxregret.files.names import folded, position
 from jaxregret.files.plan_model import read_model
 from jaxregret.planning import mining
@@ -109,6 +109,10 @@ def _outcomes(
         columns, converted = read_outcomes(table, given.converted, given.decimal, notes)
     for column in columns if named_states else ():
         if folded(column.name) == folded(given.state or "state"):
+            notes.append(
+                f"Both files have {quoted(column.name)}, so it is the state and no tree is grown. "
+                "If it is an attribute, rename it."
+            )
             found, codes = np.unique(column.values, return_inverse=True)
             names = [
                 f"{code:g}" if column.levels is None else column.levels[code] for code in found

@@ -52,11 +52,12 @@ def command(history: Path, decimal: str | None, sheet: str | None) -> None:
         prior, lift, converged, iterations = fit_priors(Arms(*arms), squares)
     except ValueError as error:
         raise InputError(str(error)) from None
-    count = len(squares)
+    count = int(np.sum(arms[2].sum(axis=1) > 0))
     if count < _ENOUGH:
         say(
             [
-                f"The history is too short to learn much from: it has {count} campaigns, and "
+                f"The history is too short to learn much from: it has {count} campaigns with "
+                "revenue, and "
                 f"{_ENOUGH} are a fair start."
             ]
         )
@@ -71,7 +72,7 @@ def command(history: Path, decimal: str | None, sheet: str | None) -> None:
         as_json(
             prior,
             lift,
-            campaigns=count,
+            campaigns=len(squares),
             enough_history=count >= _ENOUGH,
             converged=converged,
             iterations=iterations,

@@ -34,7 +34,7 @@ def _segment_rows(segments: Inputs) -> list[dict[str, Any]]:
             "fault": " ".join(segments.faults.get(at, []))
             or (found.status[at] and Status(found.status[at]).message),
             "best": best,
-            "gain": found.expected_profit[at, best] - found.expected_profit[at, 0],
+            "gain": found.expected_profit[at, 1:].max() - found.expected_profit[at, 0],
             "chance": found.prob_best[at, best],
             "regret": found.regret[at, best],
         }

@@ -54,7 +54,8 @@ def _chunks(rows: Any) -> Iterator[tuple[Any, int]]:
 class Forecaster:
     """The posterior under one specification. Use it within `jax.enable_x64`.
 
-    `rate_sds` gives features, by index, an uncertainty of their rate that all rows share.
+    `rates` gives features, by index, a known cost a unit and its sd, which all rows share. Only
+    what they leave of the cost is fitted, so a rate holds even where the rows could not show it.
     """
 
     def __init__(
@@ -63,24 +64,33 @@ class Forecaster:
         columns: Sequence[Any],
         cost: Any,
         rows: Any,
-        rate_sds: Mapping[int, float] = {},
+        rates: Mapping[int, tuple[float, float]] = {},
     ) -> None:
         self.terms, self.noise_power, pilot, coefficient_sd = specification
         self.non_negative, self._mean_cost = (
             bool(cost.min() >= 0),
             np.mean(np.abs(cost[rows])) or 1.0,
         )
-        self._rate_sds = np.array(
-            [rate_sds.get(term.feature, 0) * (term.knot is None) for term in self.terms]
-        )
+        known, self._rate_sds = np.array(
+            [rates.get(term.feature, (0.0, 0.0)) for term in self.terms]
+        ).T
         triangle = np.zeros((len(self.terms) + 2,) * 2)
         for chunk, count in _chunks(rows):
             terms = design.matrix(self.terms, columns, chunk)
             noise = 1 if pilot is None else self._noise(pilot[0] + terms @ pilot[1])
             triangle = np.asarray(
-                absorb(triangle, terms, cost[chunk], (np.arange(_CHUNK) < count) / noise)
+                absorb(
+                    triangle,
+                    terms,
+                    cost[chunk] - terms @ known,
+                    (np.arange(_CHUNK) < count) / noise,
+                )
             )
-        self.fit = fit = jax.device_get(posterior_of(triangle, float(len(rows)), coefficient_sd))
+        fit = jax.device_get(posterior_of(triangle, float(len(rows)), coefficient_sd))
+        self.fit = fit = fit._replace(
+            mean=fit.mean + fit.basis @ (known * fit.scale),
+            mean_cost=fit.mean_cost + known @ fit.centre,
+        )
         self._slopes = fit.weight @ fit.mean @ fit.basis / fit.scale
         self._intercept = fit.mean_cost - self._slopes @ fit.centre
         self.is_exact = bool(
@@ -88,7 +98,7 @@ class Forecaster:
         )
 
         singular = np.linalg.svd(triangle[1:-1, 1:-1] / fit.scale, compute_uv=False)
-        self.undetermined = bool(singular[-1] < _EXACT * abs(triangle[0, 0]))
+        self.undetermined = not rates and bool(singular[-1] < _EXACT * abs(triangle[0, 0]))
 
         self._calibration = 1.0
         if self.non_negative:

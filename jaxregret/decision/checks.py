@@ -12,6 +12,8 @@ from jaxregret.errors import quoted
 
 _ENOUGH_BUYERS = 20  # Fewer say too little about the spread of prices.
 _SHAPE_FACTOR = 2.5  # How far a given price shape may be from the prices' own.
+_FEWEST_BUYERS = 5
+_SURPRISE, _PULL = 4.0, 0.1  # A conflict is this many sd, and moves an estimate by this share.
 _SPLIT_ALARM = 1e-3  # The usual p-value for a sample-ratio alarm.
 
 
@@ -63,10 +65,11 @@ def price_spread(arms: Arms, squares: Numbers, alpha_price: float) -> Iterator[C
     shape = buyers / (1 + spread)
     # Beyond shape 20 the spread of prices adds almost nothing to the uncertainty.
     if not 1 / _SHAPE_FACTOR < min(alpha_price, 20) / min(shape, 20) < _SHAPE_FACTOR:
+        shown = f"{shape:.3g}" if shape < 20 else "20 or more"
         effect = "narrow" if alpha_price > shape else "wide"
         yield Check(
             "price_spread",
-            f"alpha_price is {alpha_price:g}, but the prices' spread gives {shape:.3g}, so the "
+            f"alpha_price is {alpha_price:g}, but the prices' spread gives {shown}, so the "
             f"intervals are too {effect}. Give no alpha_price, and it comes from the data.",
         )
 
@@ -90,6 +93,35 @@ def prior_decides(campaign: Campaign, actions: Sequence[str], best: int) -> Iter
             f"{quoted(actions[observed.argmax()])}, "
             f"and the priors turn that to {quoted(actions[best])}. {advice}",
         )
+
+
+def prior_conflict(campaign: Campaign) -> Iterator[Check]:
+    """A prior that the data plainly contradicts still pulls the result toward itself."""
+    (customers, buyers, revenue), prior, lift = campaign.arms, campaign.prior, campaign.lift
+    if not (buyers >= _FEWEST_BUYERS).all() or not (revenue > 0).all():
+        return
+    price, noise = revenue / buyers, 1 / (buyers * prior.alpha_price)
+    expected = prior.alpha_price * prior.beta_price / prior.rate_shape
+    conflicts = [("mean price", price, expected, noise, 1 / prior.rate_shape)]
+    if lift is not None:
+        level, noise = revenue / customers, noise + 1 / buyers
+        conflicts.append(
+            ("lift", level / level[0], np.exp(lift.mean), noise + noise[0], lift.sd**2)
+        )
+    for name, seen, usual, noise, spread in conflicts:
+        gap = np.abs(np.log(seen / usual))
+        pull = np.maximum(
+            gap * noise / (noise + spread),
+            np.log1p(usual / seen * noise / spread) * (usual > 3 * seen),
+        )
+        for arm in np.flatnonzero((gap > _SURPRISE * np.sqrt(noise + spread)) & (pull > _PULL))[:1]:
+            yield Check(
+                "prior_conflict",
+                f"The priors expect a {name} near {usual[arm]:.3g}, but the data shows "
+                f"{seen[arm]:.3g}, "
+                "and the result lies between. Check that they are in this currency, and from "
+                "campaigns like this one.",
+            )
 
 
 def split(customers: Numbers, planned: Numbers) -> Iterator[Check]:

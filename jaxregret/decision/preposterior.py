@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxregret.decision import gamma
 from jaxregret.decision.conjugate import expected_profit, mean_revenue, update
 from jaxregret.decision.exact.coupled import tilt
 from jaxregret.decision.exact.series import reach
@@ -121,14 +122,14 @@ def simulated_gains(
 ) -> Array:
     """For coupled arms: for each truth, what deciding after a simulated test gains over acting now."""
     (rates, prices), shape = truths, campaign.prior.alpha_price[None]
-    buyers_key, revenue_key = jax.random.split(key)
+    buyers_key, normal_key, boost_key = jax.random.split(key, 3)
     buyers = jax.random.binomial(buyers_key, customers[None], rates)
-    revenue = (
-        jax.random.gamma(revenue_key, shape * jnp.maximum(buyers, 1))
-        * prices
-        / shape
-        * (buyers > 0)
+    noise = (
+        gamma.normals(normal_key, rates.shape, rates.dtype),
+        gamma.exponentials(boost_key, rates.shape),
     )
+    log_ratio = jax.vmap(jax.vmap(gamma.log_ratio))(shape * jnp.maximum(buyers, 1), *noise)
+    revenue = buyers * prices * jnp.exp(log_ratio)
 
     def profit_after(buyers: Array, revenue: Array) -> Array:
         seen = jax.tree.map(jnp.add, campaign.arms, Arms(customers, buyers, revenue))

@@ -190,7 +190,7 @@ def read_lines(stream: BinaryIO, supplied: Mapping[str, float]) -> Iterator[Inpu
             record = _record(line.encode(errors="surrogateescape"), supplied)._replace(prices=())
         except InputError as error:
             record = _Record([fault.replace("at line 1, ", "at ") for fault in error.args])
-        if record.faults and actions and record.actions != actions:
+        if record.faults and record.actions != actions:
             record = _Record(record.faults, name=record.name)
         if len(records) == _LINES_AT_ONCE or (actions and record.actions not in (None, actions)):
             yield _inputs(records, rows)

@@ -158,11 +158,10 @@ def read_like(
     table: Table,
     known: Sequence[Any],
     decimal: str | None,
-    prefix: str = "",
     order_by: str | None = None,
 ) -> list[Any]:
     """The values of another table's columns, each with a `name` and `levels`, coded as there."""
-    places = [table.column(prefix + column.name) for column in known]
+    places = [table.column(column.name) for column in known]
     as_numbers = [at for at, column in zip(places, known, strict=True) if column.levels is None]
     found = read_columns(
         table, as_numbers, [at for at in places if at not in as_numbers], decimal, order_by

@@ -100,16 +100,8 @@ def read_history(
         else sum(rate * columns[rated[name]].values for name, rate in rates.items())
     )
 
-    constant = [at for at in places if np.ptp(columns[at].values) == 0 and at not in rated.values()]
-    notes += [
-        f"Not using {listed(table.names[at] for at in constant)}: a constant says nothing of the "
-        "cost."
-    ] * bool(constant)
-    places = [at for at in places if at not in constant]
     if not 0 < (terms := sum(len(columns[at].levels or "..") - 1 for at in places)) <= _MOST_TERMS:
-        raise InputError(
-            f"The features that vary make {terms:,} terms, but must make 1 to {_MOST_TERMS}."
-        )
+        raise InputError(f"The features make {terms:,} terms, but must make 1 to {_MOST_TERMS}.")
     if (
         max(np.abs(values).max() for values in (cost, *(columns[at].values for at in places)))
         > 1e60

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxregret.decision.types import Arms, Numbers
 from jaxregret.errors import InputError, listed, quoted
-from jaxregret.files import labels, numbers
+from jaxregret.files import grids, labels, numbers
 from jaxregret.files.grouping import Group, Grouping
 from jaxregret.files.inputs import MOST_ARMS, Inputs, assemble, check_totals
 from jaxregret.files.names import plain, position
@@ -36,8 +36,10 @@ _CONTROL_NAMES = (
     {"a", "groupa", "0", "false", "no"},
 )
 _TOTALS = re.compile(
-    r"(.*\s)?(sub)?totals?:?|(sum|summe|gesamt|somme|average|mean|count):?", re.IGNORECASE
+    rf".*\s(sub)?total|(average|mean|count):?|{grids.TOTALS.pattern}", re.IGNORECASE
 )
+_NO_LABEL = {"null", "na", "nan"}
+_STRAY_ROWS, _STRAY_SHARE = 2, 0.01  # An arm this small, beside the largest, is a slip or a footer.
 _MOST_SEGMENT_VALUES = 1000
 _FEWEST_NON_BUYERS = 0.02  # Below this share, the rows look like orders with a few free ones.
 _PRICE_SAMPLE = 100_000
@@ -55,28 +57,39 @@ class Layout(NamedTuple):
 
 
 def _unreadable(found: Grouping) -> list[str]:
-    table, revenue, identity = found.table, found.revenue, found.identity
+    table, revenue = found.table, found.revenue
     amount = f"NOT isfinite({found.amount})"
-    no_id = "false" if identity is None else table.blank(identity)
+    no_id = f"{found.customer} IS NULL"
     reason = f"""CASE
         WHEN {table.blank(found.arms.column)} THEN 'has no arm. If it is a totals row or a note, delete it'
         WHEN {amount} THEN 'has a revenue that is no amount, or is written unlike the others'
-        WHEN {no_id} THEN 'has no id. To count each row as a customer, pass --id ""' END"""
+        WHEN {no_id} THEN 'has no usable id. To count each row as a customer, pass --id ""' END"""
     cell = f"CASE WHEN {amount} AND NOT {table.blank(found.arms.column)} THEN {table.text(revenue)} END"
     return table.faults_at(reason, cell)
 
 
-def _refuse_totals(table: Table, arms: labels.Labels, groups: list[Group]) -> None:
+def _refuse_false_arms(table: Table, arms: labels.Labels, groups: list[Group]) -> None:
+    """Totals, placeholders and slips in the arm column would be decided as actions, and could win."""
     everything = sum(group.revenue for group in groups)
-    for group in groups:
-        arm = group.arms.bit_length() - 1
+    members = [
+        [group for group in groups if group.arms >> arm & 1] for arm in range(len(arms.names))
+    ]
+    sizes = [sum(group.customers for group in own) for own in members]
+    for arm, (name, own, size) in enumerate(zip(arms.names, members, sizes, strict=True)):
+        revenue = sum(group.revenue for group in own)
         is_sum = (
-            len(arms.names) > 2 and group.revenue > 0 and abs(2 * group.revenue - everything) < 0.01
+            size == 1 and len(sizes) > 2 and revenue > 0 and abs(2 * revenue - everything) < 0.01
         )
-        if group.customers == 1 and (is_sum or _TOTALS.fullmatch(arms.names[arm])):
-            reason = f"CASE WHEN {arms.sql(table)} = {arm} THEN 'is a totals row. Delete it' END"
-            if sum(other.customers for other in groups if other.arms >> arm & 1) == 1:
-                raise InputError(*table.faults_at(reason, table.text(arms.column)))
+        if is_sum or (_TOTALS.fullmatch(name) and size < len(sizes)):
+            reason = "is a totals row. Delete it"
+        elif plain(name) in _NO_LABEL:
+            reason = "has a placeholder for its arm"
+        elif size <= min(_STRAY_ROWS, _STRAY_SHARE * max(sizes)):
+            reason = "has an arm that hardly any other row has. Mend or delete it"
+        else:
+            continue
+        condition = f"CASE WHEN {arms.sql(table)} = {arm} THEN '{reason}' END"
+        raise InputError(*table.faults_at(condition, table.text(arms.column)))
 
 
 def _control(names: list[str], given: str | None, notes: list[str]) -> int:
@@ -154,7 +167,7 @@ def read_customers(
     found.number_format.require_clear()
     if unreadable and (faults := _unreadable(found)):
         raise InputError(*faults)
-    _refuse_totals(table, found.arms, groups)
+    _refuse_false_arms(table, found.arms, groups)
 
     names = found.arms.names
     control = _control(names, layout.control, notes)

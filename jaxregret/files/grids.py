@@ -1,11 +1,12 @@
 """Text files and workbooks as rows of cells: the encoding, the separator and the header row."""
 
 import csv
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +14,10 @@ from jaxregret.errors import InputError, listed, quoted
 
 SAMPLE_ROWS = 200
 _SEPARATORS = "\t;|,"  # On a tie the earlier wins, since commas also stand inside numbers.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _BLOCK = 2**16
+_NO_VALUE = re.compile(rb'<c (?![^>]*t="str")[^>]*><f[^<]*</f>(<v ?/>|<v></v>)?</c>')
+TOTALS = re.compile(r"(grand |sub-?)?totals?:?|(sum|summe|gesamt|somme):?", re.IGNORECASE)
 _LARGEST_WORKBOOK = 2**31  # Bytes once unpacked. Excel's million rows stay well below.
 
 
@@ -35,7 +38,7 @@ def encoding_of(path: Path) -> str:
 
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
-        sample = next((block for block in blocks if not block.isascii()), None)
+        sample = next((block for block in blocks if not block.isascii() or b"\0" in block), None)
     if sample is None:
         return "utf-8"
     return (chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8").lower()
@@ -76,6 +79,19 @@ def separator_of(path: Path, encoding: str) -> str:
     return max(_SEPARATORS, key=agreement)
 
 
+def is_totals(cells: list[str]) -> bool:
+    """Whether a row calls itself a total."""
+    return bool(TOTALS.fullmatch(next((cell.strip() for cell in cells if cell.strip()), "")))
+
+
+def ends_in_totals(path: Path, separator: str) -> bool:
+    """Whether a totals row stands near the end of a large UTF-8 file."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _BLOCK))
+        lines = file.read().decode(errors="replace").replace('"', "").splitlines()
+    return any(is_totals(line.split(separator)) for line in lines[-20:])
+
+
 def workbook_rows(path: Path, sheet: str | None) -> Iterator[Row]:
     """Every row of the named sheet, or of the only one that holds anything."""
     from python_calamine import CalamineError, CalamineWorkbook
@@ -86,9 +102,19 @@ def workbook_rows(path: Path, sheet: str | None) -> Iterator[Row]:
                 raise InputError(
                     "The workbook unpacks to more than the limit of 2 GiB. Save it as CSV."
                 )
+            if any(
+                _uncalculated(archive, name) for name in archive.namelist() if "worksheets/" in name
+            ):
+                raise InputError(
+                    "The workbook has formulas that were never calculated. Open it and save it "
+                    "again."
+                )
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
-        sheets = {name: workbook.get_sheet_by_name(name) for name in workbook.sheet_names}
+        sheets = {
+            name: workbook.get_sheet_by_name(name, load_merged_cells=False)
+            for name in workbook.sheet_names
+        }
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"The workbook cannot be read: {error}.") from None
     filled = [name for name, cells in sheets.items() if cells.height]
@@ -103,13 +129,19 @@ def workbook_rows(path: Path, sheet: str | None) -> Iterator[Row]:
             f"The workbook has data on the sheets {listed(filled) or '(none)'}. {wanted} with "
             "--sheet."
         )
-    rows = sheets[chosen[0]].iter_rows()
+    rows = sheets[chosen[0]].iter_rows(preserve_errors=True)
     return _filled((line, [_as_text(cell) for cell in cells]) for line, cells in enumerate(rows, 1))
+
+
+def _uncalculated(archive: zipfile.ZipFile, name: str) -> bool:
+    """Whether a sheet has a formula without a value, which would read as an empty cell."""
+    with archive.open(name) as sheet:
+        return any(map(_NO_VALUE.search, iter(partial(sheet.read, 2**24), b"")))
 
 
 def _as_text(cell: object) -> str:
     if not isinstance(cell, float):
-        return str(cell)
+        return str(getattr(cell, "value", cell))  # A formula's error stays visible, as #DIV/0!.
     text = repr(cell).removesuffix(".0")
     # A fourth decimal keeps a true number such as 1.234 from looking like a thousand.
     return f"{text}0" if text[-4:-3] == "." else text
@@ -129,7 +161,14 @@ def header_of(sample: list[Row]) -> Row:
     body = sample[len(sample) // 2 :]
     counts = Counter(at for row in body for at in used(row))
     usual = {at for at, rows in counts.items() if 2 * rows > len(body)}
-    for row in sample:
-        if used(row) >= usual - {0} and len(used(row)) >= min(2, len(usual)):
+    for row, following in pairwise([*sample, sample[-1]]):
+        # A title as wide as the table shows by the gap below it, and a next row with no figure.
+        figures = [
+            any(c.isdigit() for c in "".join(other.cells)) for other in (following, sample[-1])
+        ]
+        is_title = (
+            following.line > row.line + 1 and figures == [False, True] and used(following) >= usual
+        )
+        if used(row) >= usual - {0} and len(used(row)) >= min(2, len(usual)) and not is_title:
             return row
     return sample[0]

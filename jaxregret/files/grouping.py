@@ -7,6 +7,7 @@ from jaxregret.files.numbers import NumberFormat
 from jaxregret.files.table import Table
 
 _UNREADABLE = 2**62  # The bit of `arms` that a row sets if it cannot be read.
+_NO_ID = ("", "NULL", "null", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None")
 _TOTALS = """count(*) AS customers, count_if(amount > 0) AS buyers, sum(amount) AS revenue,
     sum(amount * amount) AS squares, max(amount) AS largest, count_if(idle) AS idle"""
 
@@ -42,6 +43,16 @@ class Grouping(NamedTuple):
         """SQL for a row's amount."""
         return f"coalesce({self.number_format.sql(self.table, self.revenue)}, 0)"
 
+    @property
+    def customer(self) -> str:
+        """SQL for a row's id. It is NULL for a placeholder, or an id that a spreadsheet has rounded."""
+        if (at := self.identity) is None:
+            return "0"
+        if self.table.numeric[at]:
+            return f"CASE WHEN NOT isnan(c{at}::DOUBLE) THEN c{at} END"
+        text = f"trim({self.table.text(at)})"
+        return f"CASE WHEN {text} NOT IN {_NO_ID} AND {text} NOT LIKE '_.%E+__' THEN {text} END"
+
     def _coded(self, source: str, sound: str) -> str:
         """The source's rows with their labels as `arms` and `segment`."""
         table = self.table
@@ -58,17 +69,9 @@ class Grouping(NamedTuple):
 
     def _customers(self) -> str:
         """One row a customer."""
-        at, table = self.identity, self.table
-        who = (
-            "0"
-            if at is None
-            else f"c{at}"
-            if table.numeric[at]
-            else f"nullif(trim({table.text(at)}), '')"
-        )
-        source = f"SELECT *, {self.amount} AS amount, {who} AS customer FROM cells"
+        source = f"SELECT *, {self.amount} AS amount, {self.customer} AS customer FROM cells"
         rows = self._coded(source, "isfinite(amount) AND customer IS NOT NULL")
-        if at is None:
+        if self.identity is None:
             return rows
         segment = (
             "CASE WHEN min(segment) = max(segment) THEN min(segment) END" if self.segments else "0"

@@ -52,6 +52,7 @@ def parse(data: bytes | str) -> tuple[Any, list[str]]:
         hint = (
             " For one campaign a line, use `jaxregret batch`." if error.msg == "Extra data" else ""
         )
+        hint += " A table must be a file that is not called .json." * (error.pos == 0)
         raise InputError(
             f"Not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}.{hint}"
         ) from None

@@ -26,6 +26,16 @@ _ANSWERS = {
     "no": 0,
     "n": 0,
 }
+_DATES = (
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d.%m.%Y",
+    "%Y-%m",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+)
 _MOST_LEVELS = 100
 
 
@@ -58,16 +68,36 @@ class Leaves(NamedTuple):
     assign: Callable[[Sequence[Any]], Any]
 
 
+def _time(table: Table, step: int) -> str:
+    """SQL for a step's place in time: a number, or a date in the one format that reads every row."""
+    text = f"trim({table.text(step)})"
+    usual = rf"""coalesce(TRY_CAST({text} AS DOUBLE),
+        CASE WHEN regexp_matches({text}, '^\d{{4}}') THEN epoch(TRY_CAST({text} AS TIMESTAMP)) END)"""
+
+    def reads_all(time: str) -> bool:
+        unread = f"SELECT 1 FROM cells WHERE NOT {table.blank(step)} AND {time} IS NULL LIMIT 1"
+        return not table.query(unread).fetchall()
+
+    if reads_all(usual):
+        return usual
+    dates = [
+        f"epoch(try_strptime({text}, ['{day}', '{day} %H:%M', '{day} %H:%M:%S']))" for day in _DATES
+    ]
+    if len(fitting := list(filter(reads_all, dates))) > 1:
+        raise InputError(
+            f"The dates in {quoted(table.names[step])} could begin with the day or the month. "
+            "Write them as 2024-01-31."
+        )
+    return fitting[0] if fitting else usual
+
+
 def _order(table: Table, layout: LogLayout, notes: list[str]) -> tuple[str, Any]:
     """SQL that puts each customer's steps in order, and where the next row is the same customer's."""
     customer = table.require(layout.id, ID_COLUMNS, "--id", notes)
     step = table.require(
         layout.step, ["step"] if table.matching(["step"]) else _TIME_COLUMNS, "--step", notes
     )
-    text = f"trim({table.text(step)})"
-    # Only dates that begin with the year can be ordered without guessing.
-    time = rf"""coalesce(TRY_CAST({text} AS DOUBLE),
-        CASE WHEN regexp_matches({text}, '^\d{{4}}') THEN epoch(TRY_CAST({text} AS TIMESTAMP)) END)"""
+    time = _time(table, step)
     who = f"c{customer}" if table.numeric[customer] else f"trim({table.text(customer)})"
     reason = f"""CASE WHEN {table.blank(customer)} THEN 'has no customer'
         WHEN {time} IS NULL THEN 'has a step that is neither a number nor a date such as 2024-01-31' END"""
@@ -80,11 +110,9 @@ def _order(table: Table, layout: LogLayout, notes: list[str]) -> tuple[str, Any]
         f"{who} AS who FROM cells WHERE {table.has_content} WINDOW w AS (ORDER BY {order}) ORDER "
         f"BY {order}"
     )
-    if tied := table.database.execute(
-        "SELECT who FROM result WHERE same AND tied LIMIT 1"
-    ).fetchone():
+    if tied := found.execute("SELECT who FROM result WHERE same AND tied LIMIT 1").fetchall():
         raise InputError(
-            f"Customer {quoted(tied[0])} has two rows with the same step, so their order is "
+            f"Customer {quoted(tied[0][0])} has two rows with the same step, so their order is "
             "unknown."
         )
     return order, found.execute("SELECT same FROM result").fetchnumpy()["same"]
@@ -102,14 +130,17 @@ def _refuse_blanks(table: Table, columns: Sequence[int]) -> None:
 def _by_attributes(
     table: Table, leaves: Leaves, decimal: str | None, prefix: str, order: str | None
 ) -> Any:
-    columns = read_like(table, leaves.attributes, decimal, prefix, order)
+    # An attribute without a next column stays as it is.
+    known = [
+        a._replace(name=prefix + a.name) if table.matching([prefix + a.name]) else a
+        for a in leaves.attributes
+    ]
+    columns = read_like(table, known, decimal, order)
     if any(
         (np.isnan(values) if attribute.levels is None else values == -1).any()
         for attribute, values in zip(leaves.attributes, columns, strict=True)
     ):
-        _refuse_blanks(
-            table, [table.column(prefix + attribute.name) for attribute in leaves.attributes]
-        )
+        _refuse_blanks(table, [table.column(attribute.name) for attribute in known])
     return leaves.assign(columns)
 
 
@@ -125,8 +156,14 @@ def read_log(
     """The log's steps. Without a next state, each row leads to the same customer's next row."""
     action = table.column(layout.action or "action")
     by_name = leaves is None or bool(layout.state or table.matching(["state"]))
-    stem = "next_state" if leaves is None or by_name else f"next_{leaves.attributes[0].name}"
-    has_next = bool(layout.next_state or table.matching([stem]))
+    changing = (
+        ["state"]
+        if leaves is None or by_name
+        else [attribute.name for attribute in leaves.attributes]
+    )
+    has_next = bool(layout.next_state or table.matching(f"next_{name}" for name in changing))
+    if not has_next:
+        notes.append("There is no --next-state, so each row leads to the same customer's next row.")
     continues: Any
     order, continues = _order(table, layout, notes) if ordered or not has_next else (None, None)
 

@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from unicodedata import normalize
 
 from jaxregret.errors import InputError, listed, quoted
 
 
 def plain(header: str) -> str:
     """A header without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", header).casefold()
+    return re.sub(r"[\W_]+", "", folded(header))
 
 
 def folded(label: str) -> str:
-    """A label without its case and stray spaces."""
-    return " ".join(label.split()).casefold()
+    """A label without its case, stray spaces and Unicode form."""
+    return " ".join(normalize("NFKC", label).split()).casefold()
 
 
 def position(name: str, names: Sequence[str], option: str) -> int:

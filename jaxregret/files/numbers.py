@@ -50,7 +50,7 @@ class NumberFormat(NamedTuple):
         """SQL for a column's numbers: NULL for an empty cell, and not finite for one that is no number."""
         if table.numeric[column]:
             # Data-frame libraries write a missing number as NaN.
-            return f"nullif(CAST(c{column} AS DOUBLE), 'NaN'::DOUBLE)"
+            return f"CASE WHEN NOT isnan(c{column}::DOUBLE) THEN c{column}::DOUBLE END"
         table.database.execute("SET VARIABLE currency = ?", [self.currency])
         cell = table.text(column)
         direct = f"TRY_CAST({cell} AS DOUBLE)"

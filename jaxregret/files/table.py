@@ -10,8 +10,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
+from statistics import mode
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -29,6 +30,9 @@ _OPTIONS: dict[str, Any] = {
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)")
 _MOST_COLUMNS = 10_000
 _SHOWN_ROWS = 5
+_SMALL_FILE = (
+    2**22
+)  # Bytes. Tidying checks a row's width more strictly, and up to here costs little.
 
 
 class Table:
@@ -56,7 +60,12 @@ class Table:
             encoding = grids.encoding_of(path)
             separator = grids.separator_of(path, encoding)
             self._open_rows(partial(grids.text_rows, path, encoding, separator))
-            if encoding.startswith("utf-8") and self._header.line == 1:
+            regular = encoding.startswith("utf-8") and self._header.line == 1
+            if (
+                regular
+                and path.stat().st_size > _SMALL_FILE
+                and not grids.ends_in_totals(path, separator)
+            ):
                 self._view_csv(path, separator, numbered=False)
             else:
                 self._tidy()
@@ -76,7 +85,11 @@ class Table:
         )
 
     def _open_rows(self, rows: Callable[[], Iterator[grids.Row]]) -> None:
-        self._header = grids.header_of(list(islice(rows(), grids.SAMPLE_ROWS)))
+        sample = list(islice(rows(), grids.SAMPLE_ROWS))
+        self._header, self._usual_width = (
+            grids.header_of(sample),
+            mode(len(row.cells) for row in sample),
+        )
         self.names = [name.strip() for name in self._header.cells]
         if len(self.names) > _MOST_COLUMNS:
             raise InputError(
@@ -119,17 +132,18 @@ class Table:
         named = max(at for at, name in enumerate(self.names, 1) if name)
         with path.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-            for line, cells in rows:
+            for (line, cells), following in pairwise(chain(rows, [grids.Row(0, [])])):
                 if line <= self._header.line:
                     continue
-                fits = len(cells) == width or (
-                    len(cells) >= named and not "".join(cells[width:]).strip()
-                )
-                fault = (
-                    ""
-                    if fits
-                    else f"is damaged: the header has {named} cells, and it has {len(cells)}"
-                )
+                fits = named <= len(cells) <= max(width, self._usual_width)
+                if not fits or "".join(cells[width:]).strip():
+                    fault = f"is damaged: the header has {named} cells, and it has {len(cells)}"
+                else:
+                    fault = (
+                        "is a totals row. Delete it"
+                        if not following.cells and grids.is_totals(cells)
+                        else ""
+                    )
                 writer.writerow([*(cells + [""] * width)[:width], line, fault])
         self._view_csv(path, ",", numbered=True)
         return True
@@ -166,8 +180,8 @@ class Table:
         if (
             self.query(
                 f"SELECT {selected} FROM cells WHERE {broken} LIMIT 1", parameters
-            ).fetchone()
-            is None
+            ).fetchall()
+            == []
         ):
             return []
         self._tidy()
@@ -265,5 +279,11 @@ def open_table(path: Path, sheet: str | None = None) -> Iterator[Table]:
             table = Table(path, sheet, Path(folder))
             with table.database:
                 yield table
+        except RuntimeError as error:
+            if isinstance(
+                error.__context__ or error.__cause__, KeyboardInterrupt
+            ) or "interrupted" in str(error):
+                raise KeyboardInterrupt from None  # DuckDB's form of Ctrl-C.
+            raise
         except duckdb.Error as error:
             raise InputError(f"{path.name} cannot be read: {str(error).splitlines()[0]}") from None

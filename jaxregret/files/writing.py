@@ -65,6 +65,8 @@ def _values(column: Any, rows: slice) -> list[Any]:
     if isinstance(column, Coded):
         return [column.texts[code] if code >= 0 else None for code in column.codes[rows].tolist()]
     part = column[rows]
+    if str(getattr(part, "type", "")).startswith("time"):  # Python's times have no nanoseconds.
+        part = part.cast("string")
     values = part if isinstance(part, list) else part.tolist()
     return [_finite(value) for value in values]
 
@@ -98,7 +100,7 @@ def _arrow(column: Any) -> Any:
             pa.array(column.codes, mask=column.codes < 0)
         )
     if isinstance(column, list):
-        return pa.array(column, pa.string())
+        return pa.array([text.encode(errors="replace") for text in column], pa.string())
     return pa.array(column, from_pandas=True) if isinstance(column, np.ndarray) else column
 
 

@@ -94,13 +94,18 @@ def model_of(edges: Edges, value: Any, cost: Any) -> PlanModel:
 
 
 def with_prior(edges: Edges) -> Edges:
-    """Dirichlet posteriors. The prior is spread as the same state's outcomes are over all actions.
+    """Dirichlet posteriors. Half of the prior stays put, and half is the state's outcomes of any action.
 
-    So an outcome that one action's few steps happened to miss stays possible.
+    So an outcome that one action's few steps happened to miss stays possible, and so does failure.
     """
     state, action, following = edges.steps
-    (outcomes, _), outcome_of = _edges(Steps(state, np.zeros_like(action), following))
-    shares = np.bincount(outcome_of, edges.count) / np.bincount(state, edges.count)[outcomes.state]
+    twice = np.tile(state, 2)
+    (outcomes, _), outcome_of = _edges(
+        Steps(twice, np.zeros_like(twice), np.concatenate([following, state]))
+    )
+    shares = np.bincount(outcome_of, np.tile(edges.count, 2)) / (
+        2 * np.bincount(state, edges.count)[outcomes.state]
+    )
     (pairs, _), _ = _edges(Steps(state, action, np.zeros_like(following)))
     first = np.searchsorted(outcomes.state, pairs.state)
     sizes = np.searchsorted(outcomes.state, pairs.state, side="right") - first

@@ -25,6 +25,7 @@ def gain_distribution(
             x, density, where=(x >= low) & (x <= high), color=style["color"], alpha=0.2, linewidth=0
         )
     axes.axvline(0, color=GREY, linewidth=1)
+    axes.locator_params(axis="x", nbins=5)
     axes.set(
         xlabel="gain after cost (money per customer)",
         ylabel="density (per unit of money)",

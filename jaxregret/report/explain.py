@@ -99,6 +99,8 @@ def sentences(outcome: Outcome, audience: float | None) -> list[str]:
         f"The decision turns to {words[runner_up(outcome)]} if the cost of {words[arm]} "
         f"{'rises above' if best else 'falls below'} {money(details.turning_cost[arm])}; "
         f"it is {money(outcome.campaign.cost[arm])} now."
+        if best or details.turning_cost[arm] > 0 or outcome.campaign.cost[arm] < 0
+        else f"Even at no cost, {words[arm]} would not do better."
     )
     action = telling_action(outcome)
     name, swing = max(outcome.swings(action).items(), key=lambda item: abs(item[1]))

@@ -47,7 +47,8 @@ class Outcome(NamedTuple):
     def free_inputs(self) -> list[str]:
         """The inputs, costs aside, that the user could have set otherwise."""
         hidden = {"rate_shape": self.shape_follows, "margin": self.campaign.margin == 1}
-        return [name for name in self.details.slopes if not hidden.get(name)]
+        order = (*self.campaign.prior._fields, "margin", "lift_mean", "lift_sd")
+        return [name for name in order if name in self.details.slopes and not hidden.get(name)]
 
     def swings(self, action: int) -> dict[str, float]:
         """The derivative of an action's regret in the logarithm of each input."""

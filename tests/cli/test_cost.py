@@ -69,13 +69,13 @@ def test_categories_gaps_and_rows_unlike_the_history(run, write, tmp_path):
         for at in range(60)
     )
     history = write(f"user_id,clicks,channel,year,cost\n{rows}60,NA,web,1,5\n", "history.csv")
-    new = write("channel,clicks\nWEB,1\nphone,1\nshop,50\nshop,\n", "new.csv")
+    new = write("channel,clicks,year\nWEB,1,1\nphone,1,1\nshop,50,1\nshop,,1\n", "new.csv")
     result = run(
         "cost", history, "--predict", new, "-o", tmp_path / "out.csv", "--baseline", "none"
     )
     written = columns(tmp_path / "out.csv")
     assert (list(result.json["coefficients"]), result.json["rows_left_out"]) == (
-        ["intercept", "clicks", "channel=shop"],
+        ["intercept", "clicks", "channel=shop", "year"],
         1,
     )
     assert np.array(written["forecast"][:3], float) == pytest.approx([2, 5, 109])
@@ -113,3 +113,17 @@ def test_the_published_posterior_of_kidiq(run, public_data):
         assert (estimate["mean"], estimate["sd"]) == pytest.approx(
             published[name], abs=0.1 * published[name][1]
         )
+
+
+def test_a_rate_holds_where_the_history_cannot_show_it_and_a_total_is_no_customer(run, write):
+    history, new = (
+        write("clicks,tickets\n1,0\n2,0\n4,0\n", "old.csv"),
+        write("clicks,tickets\n8,3\n", "new.csv"),
+    )
+    found = run(
+        "cost", history, "--rate", "clicks=0.1", "--rate", "tickets=5", "--predict", new
+    ).json
+    assert found["budget"]["interval"] == pytest.approx([15.8, 15.8])
+    assert run(
+        "cost", write("id,clicks,cost\n1,1,1\n2,2,3\n3,4,4\nTotal,7,8\n", "sum.csv")
+    ).refused("Line 5 is a totals row")

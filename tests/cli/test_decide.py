@@ -177,13 +177,19 @@ def test_named_arms_with_a_margin_are_the_two_arm_form(run, write):
 @pytest.mark.parametrize(
     ("given", "options", "fired"),
     [
-        (campaign(), [], []),
+        (campaign(alpha_price=20), [], []),
+        (campaign(alpha_price=20, beta_price=1e4), [], ["prior_conflict", "prior_decides"]),
         (
-            campaign(test=(7, 1000), conversions_test=[100] * 6 + [20000], alpha_price=None),
+            campaign(
+                test=(7, 1000),
+                conversions_test=[100] * 6 + [20000],
+                alpha_price=None,
+                beta_price=None,
+            ),
             [],
             ["one_order"],
         ),
-        (campaign(conversions_test=[5, 400] * 20, alpha_price=20), [], ["price_spread"]),
+        (campaign(conversions_test=[5, 200] * 20, alpha_price=20), [], ["price_spread"]),
         (
             campaign(
                 (0, 200),
@@ -203,8 +209,6 @@ def test_named_arms_with_a_margin_are_the_two_arm_form(run, write):
     ],
 )
 def test_checks(run, write, given, options, fired):
-    if not fired and not options:
-        given = given | {"alpha_price": 20}
     result = run(write(given), "--details", *options)
     assert [check["check"] for check in result.json["checks"]] == fired
     assert result.err.count("check: ") == len(fired)

@@ -81,14 +81,14 @@ def test_the_counts_uncertainty_and_pruning(run, write):
         "--max-steps",
         1,
     ]
-    plan, posterior = run(*command).json["plans"]["lead"], stats.beta(4 + 54 / 110, 6 + 56 / 110)
+    plan, posterior = run(*command).json["plans"]["lead"], stats.beta(4 + 27 / 110, 6.5 + 28 / 110)
     assert (plan["actions"], plan["success"]) == (["mail"], 0.4)
     assert plan["success_interval"] == pytest.approx(posterior.interval(0.95), abs=0.02)
     assert plan["prob_pass"] == pytest.approx(posterior.sf(0.35), abs=0.025)
 
     sure = run(*command, "--confidence", 0.9).json["plans"]["lead"]
     rng = np.random.default_rng(0)
-    regret = np.maximum(posterior.rvs(10**5, rng) - rng.beta(50.5, 50.5, 10**5), 0).mean()
+    regret = np.maximum(posterior.rvs(10**5, rng) - rng.beta(50.25, 50.75, 10**5), 0).mean()
     assert (sure["actions"], sure["runners_up"][0]["actions"]) == (["call"], ["mail"])
     assert sure["regret"] == pytest.approx(regret, abs=0.003)
     assert run(*command, "--prune-edges").json["plans"]["lead"]["actions"] == ["call"]
@@ -109,7 +109,7 @@ def test_paths_follow_the_dates_and_not_the_rows(run, write):
     ]
     assert run(
         "plan", write("customer,date,state,action\n1,01/02/2024,a,x\n", "log.csv"), "--paths"
-    ).refused("Line 2", "01/02/2024")
+    ).refused("day or the month")
 
 
 def test_segments_from_a_customer_table(run, write):

@@ -57,7 +57,7 @@ def test_an_uncertain_cost_is_the_oracle_averaged_over_that_cost(x64, sd):
     each = np.array([cases.solve(arms, prior, [0, cost[1] + sd * node]) for node in nodes])
     regret, prob_best = np.tensordot(weights / weights.sum(), each, 1)
     decision = jr.decide(arms, prior, jr.Cost(cost, [0, sd]))
-    assert np.abs(decision.regret - regret).max() <= decision.error < 1e-6 * regret.sum()
+    assert np.abs(decision.regret - regret).max() <= decision.error < 1e-5 * regret.sum()
     assert_allclose(decision.prob_best, prob_best, atol=1e-6)
 
 

@@ -53,9 +53,13 @@ def totals(path, **options):
         "Spring test\nExported 2024-01-31\n\n" + text(),
         "Spring test,\n,\n" + text().replace("mail,0\n", "mail,0\n\n,\n   \n") + ",\n",
         "sep=;\n" + text(";"),
+        "Report,Q1\n\n" + text(),
+        text().encode("utf-16-le"),
     ],
 )
-def test_every_way_of_saving_gives_the_clean_totals(write, content):
+@pytest.mark.parametrize("small", [0, 10**6], ids=["as a large file", "as a small one"])
+def test_every_way_of_saving_gives_the_clean_totals(write, content, small, monkeypatch):
+    monkeypatch.setattr("jaxregret.files.table._SMALL_FILE", small)
     assert totals(write(content, "table.csv")) == TOTALS
 
 
@@ -81,6 +85,11 @@ def test_parquet_and_a_titled_workbook(tmp_path):
         book.active.append(row)
     book.save(tmp_path / "table.xlsx")
     assert totals(tmp_path / "table.xlsx") == [[1, 2], [1, 1], [1.234, 2.125]]
+    for cell, message in (("#DIV/0!", "Row 6 .* no amount.*DIV"), ("=5*20", "never calculated")):
+        book.active["B6"] = cell
+        book.save(tmp_path / "table.xlsx")
+        with pytest.raises(InputError, match=message):
+            read(tmp_path / "table.xlsx")
 
 
 def test_what_lies_beyond_the_surveyed_rows(write, monkeypatch):
@@ -104,6 +113,11 @@ def test_what_lies_beyond_the_surveyed_rows(write, monkeypatch):
         (text(",", lambda x: f"${x}") + "mail,€5\n", "Line 9 .* unlike the others"),
         (text() + "Total,1251.75\n", "Line 9 is a totals row"),
         (text() + ",1251.75\n", "Line 9 has no arm"),
+        (text() + "NULL,5\n", "Line 9 has a placeholder"),
+        (text() + "mail,0\n" * 200 + "Mail.,5\n", "Line 209 has an arm that hardly"),
+        ("id,arm,revenue\n1,A,0\nNULL,B,5\n", "Line 3 has no usable id"),
+        ("id,arm,revenue\n1,A,0\n2,B,5\nTotal,B,5\n", "Line 4 is a totals row"),
+        ("arm,revenue,note\nA,0,\nB,5,\nB,1,234.50,\n", "Line 4 is damaged"),
         (text() + "mai", "Line 9 is damaged"),
         (text() + 'mail,"5\ncontrol,3\n', "Line 9 has a quote"),
         (text().replace("-10", "-5000"), "refunds must not exceed sales"),

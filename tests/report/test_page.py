@@ -36,15 +36,16 @@ def page(run, write, tmp_path):
     return tmp_path / "report.html"
 
 
-def test_the_page_is_self_contained_and_names_stay_text(page):
+def test_the_page_is_self_contained_names_stay_text_and_nothing_overflows(page, write, tmp_path):
     html = page.read_text()
     assert "<script" not in html
     assert not re.search(r"""(src|href)=["'](?!#)|url\((?!#)""", html)
     assert html.count("<svg") == 6
+    for width in (375, 1200):
+        check_in_chromium(write, tmp_path, width)
 
 
-@pytest.mark.parametrize("width", [375, 1200])
-def test_in_chromium_nothing_overflows(page, write, tmp_path, width):
+def check_in_chromium(write, tmp_path, width):
     browser = shutil.which("chromium") or shutil.which("chromium-browser")
     if browser is None:
         pytest.skip("Chromium is not installed")
