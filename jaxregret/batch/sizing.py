@@ -14,6 +14,8 @@ from jaxregret.decision.types import Campaign, Decision, Numbers, Sizing
 MOST_ARMS = 10
 _FINEST_STEP = 0.02  # The value is so flat near its peak that this leaves 0.01% of it.
 _SUM_ERROR = 5e-3  # The sum's error as a share of the test's gross value; see the tests.
+# Testing the best action alone forgoes nothing, so some test is nearly always worth a trifle.
+_TRIVIAL = 1e-4  # As a share of the sum of the regrets.
 _TRUTHS, _REPEATS = 4096, 32
 
 
@@ -45,6 +47,6 @@ def size_test(campaign: Campaign, decision: Decision, audience: float) -> Sizing
             values = [net(sizes, np.mean(gains(sizes, seed))) for seed in range(1, _REPEATS + 1)]
             value, error = fmean(values), stdev(values) / math.sqrt(_REPEATS)
     perfect = float(decision.regret[decision.best] * audience)
-    if value <= max(2 * error, decision.error * audience):
+    if value <= max(2 * error, _TRIVIAL * decision.regret.sum() * audience):
         return Sizing(np.zeros(len(forgone), np.int64), 0.0, float(error), perfect)
     return Sizing(np.array(sizes), min(float(value), perfect), float(error), perfect)

@@ -49,7 +49,7 @@ class Grouping(NamedTuple):
         if (at := self.identity) is None:
             return "0"
         if self.table.numeric[at]:
-            return f"CASE WHEN NOT isnan(c{at}::DOUBLE) THEN c{at} END"
+            return f"CASE WHEN isfinite(c{at}::DOUBLE) THEN c{at} END"
         text = f"trim({self.table.text(at)})"
         return f"CASE WHEN {text} NOT IN {_NO_ID} AND {text} NOT LIKE '_.%E+__' THEN {text} END"
 

@@ -49,8 +49,10 @@ class NumberFormat(NamedTuple):
     def sql(self, table: Table, column: int) -> str:
         """SQL for a column's numbers: NULL for an empty cell, and not finite for one that is no number."""
         if table.numeric[column]:
-            # Data-frame libraries write a missing number as NaN.
-            return f"CASE WHEN NOT isnan(c{column}::DOUBLE) THEN c{column}::DOUBLE END"
+            # Data-frame libraries write a missing number as NaN. Parquet's statistics leave NaN out,
+            # and from them DuckDB would conclude that `isnan` is always false.
+            number = f"c{column}::DOUBLE"
+            return f"CASE WHEN isfinite({number}) OR isinf({number}) THEN {number} END"
         table.database.execute("SET VARIABLE currency = ?", [self.currency])
         cell = table.text(column)
         direct = f"TRY_CAST({cell} AS DOUBLE)"

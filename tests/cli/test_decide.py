@@ -178,7 +178,7 @@ def test_named_arms_with_a_margin_are_the_two_arm_form(run, write):
     ("given", "options", "fired"),
     [
         (campaign(alpha_price=20), [], []),
-        (campaign(alpha_price=20, beta_price=1e4), [], ["prior_conflict", "prior_decides"]),
+        (campaign(alpha_price=20, beta_price=1e4), [], ["prior_conflict"]),
         (
             campaign(
                 test=(7, 1000),
