@@ -3,12 +3,13 @@
 import heapq
 import time
 from collections import defaultdict
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy import sparse
 
 import jaxregret as jr
-from benchmarks.timing import Process, duration, race, seconds, times
+from benchmarks.timing import Process, duration, jaxregret, race, seconds, times
 from jaxregret.planning import mining
 from jaxregret.planning.mplan import MPlan
 from jaxregret.planning.search import Goal, Search
@@ -21,10 +22,8 @@ def sparse_model(states, actions=8, outcomes=3, seed=0):
     """Each action is seen in four states of five, and leads to a few random ones."""
     rng = np.random.default_rng(seed)
     state, action = np.nonzero(rng.random((states, actions)) < 0.8)
-    following, probability = (
-        rng.integers(states, size=(len(state), outcomes)),
-        rng.dirichlet(np.ones(outcomes), len(state)),
-    )
+    following = rng.integers(states, size=(len(state), outcomes))
+    probability = rng.dirichlet(np.ones(outcomes), len(state))
     value, cost = rng.beta(1, 4, states), rng.integers(5, 40, actions) / 10
     return jr.PlanModel(
         state.repeat(outcomes),
@@ -123,6 +122,25 @@ def papers_setting():
     ), tree.sizes - tree.converted
 
 
+def mining_times():
+    """The whole command on simulated logs: reading, ordering, and mining the strings."""
+    import duckdb
+
+    log = """
+        SELECT range // 5 AS customer, range % 5 AS step, 's' || hash(range) % 20 AS state,
+            'a' || hash(range, 1) % 4 AS action, 's' || hash(range + 1) % 20 AS next_state
+        FROM range(?)"""
+    with TemporaryDirectory() as folder:
+        for count in (1_000_000, 10_000_000):
+            duckdb.sql(log, params=[count]).write_csv(f"{folder}/log.csv")
+            start = time.perf_counter()
+            jaxregret("plan", f"{folder}/log.csv", "--paths", "--min-support", count // 20_000)()
+            yield (
+                f"`plan --paths` on a log of {count:,} rows",
+                duration(time.perf_counter() - start),
+            )
+
+
 def tables(data):
     model = sparse_model(200)
     found, costs = jr.search_plans(model, 5, THRESHOLD), scipy_search(model, 5, THRESHOLD)
@@ -155,18 +173,7 @@ def tables(data):
             f"{duration(seconds(large, 1))}, {large.gigabytes():.2f} GB",
         )
     ]
-    for count in (1_000_000, 10_000_000):
-        rng = np.random.default_rng(0)
-        states = rng.integers(20, size=count + 1)
-        steps = mining.Steps(states[:-1], rng.integers(4, size=count), states[1:])
-        taken = seconds(
-            lambda s=steps, n=count: (
-                mining.frequent_edges(s, 5, prune_edges=False),
-                mining.frequent_strings(s, np.arange(n - 1) % 5 > 0, n // 20_000, 3),
-            ),
-            1,
-        )
-        rows.append((f"Mining the graph and the strings of {count:,} steps", duration(taken)))
+    rows += mining_times()
     yield ("Size", "Result"), rows
 
     model, unconverted = papers_setting()
@@ -187,5 +194,7 @@ def tables(data):
             )
 
         shares = (f"{search() @ unconverted / unconverted.sum():.1%}" for search in (exact, mplan))
-        rows.append((f"{threshold}", *shares, *map(duration, race(exact, mplan, rounds=3))))
+        rows.append(
+            (f"{threshold}", *shares, *map(duration, jaxregret, race(exact, mplan, rounds=3)))
+        )
     yield ("Threshold", "Converted, exact", "Converted, MPlan", "Time, exact", "Time, MPlan"), rows

@@ -92,10 +92,8 @@ def map_campaigns(
     mesh: Mesh,
 ) -> Result:
     """`function(campaign, setting)` for each campaign, in float64, with NumPy leaves."""
-    count, program = (
-        len(jax.tree.leaves(campaigns)[0]),
-        _program(function, setting, chunk, mesh),
-    )
+    count = len(jax.tree.leaves(campaigns)[0])
+    program = _program(function, setting, chunk, mesh)
     rows = mesh.size * chunk.block * chunk.steps
 
     def run(start: int) -> Result:

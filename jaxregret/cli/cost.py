@@ -1,144 +1,25 @@
 """`jaxregret cost`."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 import numpy as np
 
-from jaxregret.cli import options
+from jaxregret.cli import cost_steps, options
 from jaxregret.cli.runtime import chart_form, print_json, protect, say, start_jax
 from jaxregret.errors import InputError
 from jaxregret.files.inputs import AMOUNT, POSITIVE, Rule
 from jaxregret.files.names import position
-from jaxregret.files.writing import Coded, beside, table_writer, whole_file
+from jaxregret.files.writing import table_writer, whole_file
 
-if TYPE_CHECKING:
-    from jaxregret.cost.forecaster import Forecaster
-    from jaxregret.files.cost_table import History, NewRows
-
-_LEVEL, _HOLDOUT = (
-    Rule("a number from 0.5 to 0.999", 0.5, 0.999),
-    Rule("a number from 0 to 0.9", 0, 0.9),
-)
-_DOUBTS = {
-    "missing": "a missing value, so no forecast and no part in the budget",
-    "unseen": "a category that the history lacks, so a forecast for an average one",
-    "outside": "a value outside the history's range, so an extrapolated forecast",
-}
-
+_LEVEL = Rule("a number from 0.5 to 0.999", 0.5, 0.999)
+_HOLDOUT = Rule("a number from 0 to 0.9", 0, 0.9)
 _EPILOG = """\b
 Examples:
   jaxregret cost history.csv --target cost --plot clicks.svg --feature clicks
   jaxregret cost history.csv --predict new.csv -o forecast.csv --budget 5000
   jaxregret cost events.csv --rate clicks=0.10:0.02 --rate tickets=5
 """
-
-
-def _new_rows(
-    path: Path, history: "History", decimal: str | None, *, keep: bool = False
-) -> tuple["NewRows", Any]:
-    """A file's rows and, if they are to be written again, all its columns."""
-    from jaxregret.files.cost_table import read_new_rows
-    from jaxregret.files.table import open_table
-
-    with open_table(path) as table:
-        rows = read_new_rows(table, history.features, decimal)
-        kept = table.all_columns() if keep else None
-    for doubt, words in _DOUBTS.items():
-        if count := getattr(rows, doubt).sum():
-            say([f"{path.name}: {count:,} of the rows have {words}."])
-    return rows, kept
-
-
-def _write_forecasts(
-    write: Callable[[Any], None],
-    model: "Forecaster",
-    rows: "NewRows",
-    kept: dict[str, Any],
-    level: float,
-) -> None:
-    figures = np.full((4, len(rows.missing)), np.nan)
-    figures[:, ~rows.missing] = model.forecast(rows.columns, np.flatnonzero(~rows.missing), level)
-    doubt = np.select([getattr(rows, doubt) for doubt in _DOUBTS], [1, 2, 3], 0)
-    own = {
-        "forecast": figures[0],
-        "lower": figures[2],
-        "upper": figures[3],
-        "status": Coded(doubt, ["ok", *_DOUBTS.values()]),
-    }
-    write(beside(kept, own) | own)
-
-
-def _chart(
-    model: "Forecaster", history: "History", at: int, held_out: Any, level: float, form: str
-) -> bytes:
-    from jaxregret.report.cost_chart import cost_chart
-
-    name, values, levels = history.features[at]
-    x = np.linspace(values.min(), values.max(), 200) if levels is None else np.arange(len(levels))
-    usual = [
-        np.median(other.values) if other.levels is None else np.bincount(other.values).argmax()
-        for other in history.features
-    ]
-    columns = [x if other == at else np.full(len(x), value) for other, value in enumerate(usual)]
-    expected, single = (
-        model.forecast(columns, np.arange(len(x)), level, noise=noise) for noise in (False, True)
-    )
-    return cost_chart(
-        name, levels, x, expected, single, (values[held_out], history.cost[held_out]), level, form
-    )
-
-
-def _fit(
-    history: "History",
-    rates: dict[int, Any],
-    share: float,
-    seed: int,
-    level: float,
-    **form: Any,
-) -> tuple["Forecaster", Any, dict[str, Any]]:
-    """The fit to every row, the rows that were held out, and what is printed of both."""
-    from jaxregret.cost import summaries
-    from jaxregret.cost.design import Feature
-    from jaxregret.cost.forecaster import Forecaster, specify
-
-    features, cost = [Feature(*column) for column in history.features], history.cost
-    columns, shuffled = (
-        [feature.values for feature in features],
-        np.random.default_rng(seed).permutation(len(cost)),
-    )
-    held_out, training = np.split(shuffled, [min(round(share * len(cost)), len(cost) - 3)])
-    specification = specify(features, cost, training, **form)
-    model = Forecaster(specification, columns, cost, np.arange(len(cost)), rates)
-    output: dict[str, Any] = {"rows": len(cost), "rows_left_out": history.left_out, "level": level}
-    output |= summaries.parameters(model, [feature.name for feature in features], level) | {
-        "holdout": None
-    }
-    if len(held_out):
-        trial = Forecaster(specification, columns, cost, np.sort(training), rates)
-        output["holdout"] = summaries.holdout(
-            trial.forecast(columns, held_out, level), cost[held_out], cost[training].mean()
-        )
-
-    notes = [f"Left out {history.left_out:,} rows with a missing value."] * bool(history.left_out)
-    if model.is_exact:
-        risk = (
-            "show only the rates' sds"
-            if any(rate.sd for rate in rates.values())
-            else "carry no information about risk"
-        )
-        notes.append(f"The cost is an exact function of the features, so the intervals {risk}.")
-    if model.undetermined:
-        notes.append(
-            "Some features are constant, repeat one another, or outnumber the rows. The prior "
-            "decides how they "
-            "share "
-            "the cost, so their own intervals are wide; forecasts for rows like these are unharmed."
-        )
-    say(notes)
-    return model, held_out, output
 
 
 @click.command(epilog=_EPILOG)
@@ -246,10 +127,8 @@ def command(
         raise InputError("-o, --budget and --baseline go with --predict.")
     if (plot is None) != (feature is None):
         raise InputError("--plot and --feature go together.")
-    form, control_file = (
-        chart_form(plot) if plot else "",
-        Path(baseline) if baseline not in (None, "none") else None,
-    )
+    form = chart_form(plot) if plot else ""
+    control_file = Path(baseline) if baseline not in (None, "none") else None
     protect([history_file, predict, control_file], output, plot)
     rates = {
         name: options.uncertain(text, "--rate")
@@ -273,9 +152,11 @@ def command(
         else 0
     )
     new, kept = (
-        _new_rows(predict, history, decimal, keep=output is not None) if predict else (None, None)
+        cost_steps.new_rows(predict, history, decimal, keep=output is not None)
+        if predict
+        else (None, None)
     )
-    control = _new_rows(control_file, history, decimal)[0] if control_file else None
+    control = cost_steps.new_rows(control_file, history, decimal)[0] if control_file else None
 
     start_jax(accelerate=False)
     import jax
@@ -284,7 +165,7 @@ def command(
 
     with jax.enable_x64(True), table_writer(output) as write:
         known = {history.rated[name]: given for name, given in rates.items()}
-        model, held_out, result = _fit(
+        model, held_out, result = cost_steps.fit(
             history,
             known,
             holdout,
@@ -305,8 +186,8 @@ def command(
                 )
                 result["unit_cost"] = summaries.average_cost(model, total, base)
             if kept is not None:
-                _write_forecasts(write, model, new, kept, level)
+                cost_steps.write_forecasts(write, model, new, kept, level)
         if plot is not None:
             with whole_file(plot) as chart:
-                chart.write(_chart(model, history, moved, held_out, level, form))
+                chart.write(cost_steps.chart(model, history, moved, held_out, level, form))
     print_json(result)

@@ -49,11 +49,9 @@ def decide_one(inputs: Inputs, method: "Method", planned: Numbers) -> tuple[Deci
     decision = method.decide(inputs.campaigns)
     if decision.status[0] != Status.OK:
         raise InputError(f"There is no answer: {Status(decision.status[0]).message}.")
-    campaign, squares, best = (
-        take(inputs.campaigns, 0),
-        inputs.revenue_squares[0],
-        int(decision.best[0]),
-    )
+    campaign = take(inputs.campaigns, 0)
+    squares = inputs.revenue_squares[0]
+    best = int(decision.best[0])
 
     def choose(arms: Arms) -> str | None:
         other = EXACT.decide(inputs.campaigns._replace(arms=take(arms, None))).best[0]

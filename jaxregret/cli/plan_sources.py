@@ -141,11 +141,9 @@ def from_log(
             "Say what converting means with one of --goal STATE and --customer-table FILE."
         )
     notes: list[str] = []
-    layout, outcomes, leaves = (
-        LogLayout(*(getattr(given, name) for name in LogLayout._fields)),
-        None,
-        None,
-    )
+    layout = LogLayout(*(getattr(given, name) for name in LogLayout._fields))
+    outcomes = None
+    leaves = None
     with open_table(path, given.sheet) as table:
         if given.customer_table is not None:
             named = bool(given.state or table.matching(["state"]))
@@ -160,9 +158,8 @@ def from_log(
         if unknown := [name for name in states if folded(name) not in places]:
             raise InputError(
                 f"The log's states {listed(unknown)} are unknown. The customer table gives "
-                f"{listed(outcomes.states)}. "
-                "Give it a state column, or give the log the attributes in place of its state "
-                "column."
+                f"{listed(outcomes.states)}. Give it a state column, or give the log the "
+                "attributes in place of its state column."
             )
         codes, states = np.array([places[folded(name)] for name in states]), outcomes.states
         steps = steps._replace(state=codes[steps.state], next=codes[steps.next])
@@ -188,11 +185,9 @@ def from_log(
         values, converted, sizes = np.zeros(len(states)), None, None
         values[[position(name, states, "--goal") for name in given.goal]] = 1
     else:
-        values, converted, sizes = (
-            outcomes.converted / outcomes.sizes,
-            outcomes.converted,
-            outcomes.sizes,
-        )
+        values = outcomes.converted / outcomes.sizes
+        converted = outcomes.converted
+        sizes = outcomes.sizes
     model = mining.model_of(
         edges, values, _costs(log.actions, [np.nan] * len(log.actions), costs, len(states))
     )

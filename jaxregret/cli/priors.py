@@ -57,8 +57,7 @@ def command(history: Path, decimal: str | None, sheet: str | None) -> None:
         say(
             [
                 f"The history is too short to learn much from: it has {count} campaigns with "
-                "revenue, and "
-                f"{_ENOUGH} are a fair start."
+                f"revenue, and {_ENOUGH} are a fair start."
             ]
         )
     if not converged:

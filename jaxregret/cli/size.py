@@ -16,10 +16,8 @@ from jaxregret.errors import InputError, quoted
 from jaxregret.files.inputs import Rule
 from jaxregret.report.outcome import by_action
 
-_MEAN, _SPREAD = (
-    Rule("a number from -1e30 to 1e30", -1e30, 1e30),
-    Rule("a number from 1e-30 to 1e30", 1e-30, 1e30),
-)
+_MEAN = Rule("a number from -1e30 to 1e30", -1e30, 1e30)
+_SPREAD = Rule("a number from 1e-30 to 1e30", 1e-30, 1e30)
 
 _EPILOG = """\b
 Examples:

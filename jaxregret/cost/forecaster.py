@@ -67,10 +67,8 @@ class Forecaster:
         rates: Mapping[int, tuple[float, float]] = {},
     ) -> None:
         self.terms, self.noise_power, pilot, coefficient_sd = specification
-        self.non_negative, self._mean_cost = (
-            bool(cost.min() >= 0),
-            np.mean(np.abs(cost[rows])) or 1.0,
-        )
+        self.non_negative = bool(cost.min() >= 0)
+        self._mean_cost = np.mean(np.abs(cost[rows])) or 1.0
         known, self._rate_sds = np.array(
             [rates.get(term.feature, (0.0, 0.0)) for term in self.terms]
         ).T

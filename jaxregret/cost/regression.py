@@ -102,18 +102,14 @@ def posterior_of(triangle: Array, count: Array, coefficient_sd: Array | None = N
         return -misfit / 2 - (count - 2 - len(scale)) * log_sigma
 
     # All of log sigma is scanned, since it can have two modes, and the bulk is then zoomed into.
-    low, high = (
-        jnp.log(floor / 10),
-        jnp.log(spread) + math.log(8) + jnp.maximum(jnp.log(total / count), 0) / 2,
-    )
+    low = jnp.log(floor / 10)
+    high = jnp.log(spread) + math.log(8) + jnp.maximum(jnp.log(total / count), 0) / 2
     for _ in range(_ZOOMS):
         grid = lax.stop_gradient(jnp.linspace(low, high, _SCAN))
         density = log_density(grid)
         bulk, step = density > jnp.max(density) - _DEPTH, grid[1] - grid[0]
-        low, high = (
-            jnp.min(jnp.where(bulk, grid, jnp.inf)) - step,
-            jnp.max(jnp.where(bulk, grid, -jnp.inf)) + step,
-        )
+        low = jnp.min(jnp.where(bulk, grid, jnp.inf)) - step
+        high = jnp.max(jnp.where(bulk, grid, -jnp.inf)) + step
     grid = jnp.linspace(low, high, _NODES)
 
     noise = jnp.exp(2 * grid)

@@ -90,8 +90,8 @@ def prior_decides(campaign: Campaign, actions: Sequence[str], best: int) -> Iter
         yield Check(
             "prior_decides",
             "The prior, not the data, decides: the observed averages favour "
-            f"{quoted(actions[observed.argmax()])}, "
-            f"and the priors turn that to {quoted(actions[best])}. {advice}",
+            f"{quoted(actions[observed.argmax()])}, and the priors turn that to "
+            f"{quoted(actions[best])}. {advice}",
         )
 
 
@@ -118,9 +118,8 @@ def prior_conflict(campaign: Campaign) -> Iterator[Check]:
             yield Check(
                 "prior_conflict",
                 f"The priors expect a {name} near {usual[arm]:.3g}, but the data shows "
-                f"{seen[arm]:.3g}, "
-                "and the result lies between. Check that they are in this currency, and from "
-                "campaigns like this one.",
+                f"{seen[arm]:.3g}, and the result lies between. Check that they are in this "
+                "currency, and from campaigns like this one.",
             )
 
 

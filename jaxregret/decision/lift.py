@@ -91,10 +91,8 @@ def saddlepoint(belief: Prior, kernel: Kernel) -> Array:
 
     def newton(tilt: Array, belief: Prior, kernel: Kernel) -> Array:
         mean, variance = log_moments(belief, tilt)
-        level, weight = (
-            mean + kernel.variance * tilt - kernel.offset,
-            1 / (variance + kernel.variance),
-        )
+        level = mean + kernel.variance * tilt - kernel.offset
+        weight = 1 / (variance + kernel.variance)
         step = weight * (jnp.sum(weight * level) / jnp.sum(weight) - level)
         room = jnp.where(step < 0, belief.alpha + tilt, belief.rate_shape - tilt)
         return tilt + step / jnp.maximum(1, 1.5 * jnp.max(lax.stop_gradient(jnp.abs(step) / room)))

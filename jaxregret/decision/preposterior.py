@@ -48,10 +48,8 @@ def _buyers(a: Array, b: Array, customers: Array) -> tuple[Array, Array]:
         + index
         + jnp.round(jnp.maximum(high - low - _COUNTS + 1, 0) * (index / (_COUNTS - 1)) ** 3)
     )
-    widths, counts = (
-        jnp.where(counts <= customers, _widths(counts), 0),
-        jnp.minimum(counts, customers),
-    )
+    widths = jnp.where(counts <= customers, _widths(counts), 0)
+    counts = jnp.minimum(counts, customers)
     log_mass = log_rise(counts + 1, few - 1) + log_rise(customers - counts + 1, many - 1)
     return jnp.where(a <= b, counts, customers - counts), jax.nn.softmax(log_mass + jnp.log(widths))
 

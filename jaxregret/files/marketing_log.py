@@ -106,9 +106,8 @@ def _order(table: Table, layout: LogLayout, notes: list[str]) -> tuple[str, Any]
     order = f"{who}, {time}"
     found = table.query(
         f"SELECT coalesce({who} = lead({who}) OVER w, false) AS same, coalesce({time} = "
-        f"lead({time}) OVER w, false) AS tied, "
-        f"{who} AS who FROM cells WHERE {table.has_content} WINDOW w AS (ORDER BY {order}) ORDER "
-        f"BY {order}"
+        f"lead({time}) OVER w, false) AS tied, {who} AS who FROM cells WHERE {table.has_content} "
+        f"WINDOW w AS (ORDER BY {order}) ORDER BY {order}"
     )
     if tied := found.execute("SELECT who FROM result WHERE same AND tied LIMIT 1").fetchall():
         raise InputError(
@@ -194,11 +193,9 @@ def read_log(
 
     if not has_next:
         rows = np.flatnonzero(continues)
-        states, actions, continues = (
-            [states[0][rows], states[0][rows + 1]],
-            actions[rows],
-            continues[rows + 1],
-        )
+        states = [states[0][rows], states[0][rows + 1]]
+        actions = actions[rows]
+        continues = continues[rows + 1]
     if len(actions) == 0:
         raise InputError("The log holds no step.")
     return Log(

@@ -18,10 +18,8 @@ _GAP = r"[\s\p{Z}''’]"  # Spaces and apostrophes can only separate thousands.
 
 
 def _pattern(decimal: str, thousands: str) -> str:
-    western, indian = (
-        rf"[1-9]\d{{0,2}}([{thousands}]\d{{3}})+",
-        rf"[1-9]\d?([{thousands}]\d\d)+[{thousands}]\d{{3}}",
-    )
+    western = rf"[1-9]\d{{0,2}}([{thousands}]\d{{3}})+"
+    indian = rf"[1-9]\d?([{thousands}]\d\d)+[{thousands}]\d{{3}}"
     return rf"(\d*|{western}|{indian}|\d{{1,3}}({_GAP}\d{{3}})+)([{decimal}]\d+)?([eE][+-]?\d+)?"
 
 

@@ -30,9 +30,8 @@ _OPTIONS: dict[str, Any] = {
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)")
 _MOST_COLUMNS = 10_000
 _SHOWN_ROWS = 5
-_SMALL_FILE = (
-    2**22
-)  # Bytes. Tidying checks a row's width more strictly, and up to here costs little.
+# Bytes. Tidying checks a row's width more strictly, and up to here costs little.
+_SMALL_FILE = 2**22
 
 
 class Table:
@@ -61,11 +60,8 @@ class Table:
             separator = grids.separator_of(path, encoding)
             self._open_rows(partial(grids.text_rows, path, encoding, separator))
             regular = encoding.startswith("utf-8") and self._header.line == 1
-            if (
-                regular
-                and path.stat().st_size > _SMALL_FILE
-                and not grids.ends_in_totals(path, separator)
-            ):
+            large = path.stat().st_size > _SMALL_FILE
+            if regular and large and not grids.ends_in_totals(path, separator):
                 self._view_csv(path, separator, numbered=False)
             else:
                 self._tidy()
@@ -86,10 +82,8 @@ class Table:
 
     def _open_rows(self, rows: Callable[[], Iterator[grids.Row]]) -> None:
         sample = list(islice(rows(), grids.SAMPLE_ROWS))
-        self._header, self._usual_width = (
-            grids.header_of(sample),
-            mode(len(row.cells) for row in sample),
-        )
+        self._header = grids.header_of(sample)
+        self._usual_width = mode(len(row.cells) for row in sample)
         self.names = [name.strip() for name in self._header.cells]
         if len(self.names) > _MOST_COLUMNS:
             raise InputError(
@@ -138,18 +132,16 @@ class Table:
                 fits = named <= len(cells) <= max(width, self._usual_width)
                 if not fits or "".join(cells[width:]).strip():
                     fault = f"is damaged: the header has {named} cells, and it has {len(cells)}"
+                elif not following.cells and grids.is_totals(cells):
+                    fault = "is a totals row. Delete it"
                 else:
-                    fault = (
-                        "is a totals row. Delete it"
-                        if not following.cells and grids.is_totals(cells)
-                        else ""
-                    )
+                    fault = ""
                 writer.writerow([*(cells + [""] * width)[:width], line, fault])
         self._view_csv(path, ",", numbered=True)
         return True
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> duckdb.DuckDBPyConnection:
-        """Run a query to its end. DuckDB reads a regular file directly, and any other once tidied."""
+        """Run a query to its end. A file that DuckDB finds irregular is tidied, and read again."""
         try:
             self.database.execute(f"CREATE OR REPLACE TEMP TABLE result AS {sql}", parameters)
         except duckdb.InvalidInputException:

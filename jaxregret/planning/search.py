@@ -150,10 +150,8 @@ def _walk(
         merit = (rank * _VALUE_STEPS + shortfall) * _COLUMNS + columns
         # XLA's reduction is slow, so most of it is done element by element.
         merit = jnp.min(reduce(jnp.minimum, jnp.split(merit, _FOLDS, axis=1)).astype(int), axis=1)
-        (rank, shortfall), column = (
-            jnp.divmod(merit // _COLUMNS, _VALUE_STEPS),
-            merit % _COLUMNS,
-        )
+        (rank, shortfall) = jnp.divmod(merit // _COLUMNS, _VALUE_STEPS)
+        column = merit % _COLUMNS
         return _Best(
             jnp.where(rank < _FAILS, cost[column], jnp.inf),
             jnp.where(rank < _BARRED, shortfall, jnp.inf),
@@ -239,8 +237,7 @@ class Search:
         ) > MOST_WORK:
             raise SearchTooLargeError(
                 f"The search has {count_plans(actions, max_steps):.3g} plans over {len(values):,} "
-                "states, "
-                f"which is {work:.1g} operations, and the limit is {MOST_WORK:.1g}."
+                f"states, which is {work:.1g} operations, and the limit is {MOST_WORK:.1g}."
             )
         # Costs become whole numbers, so that 0.1 + 0.2 ties with 0.3.
         self._unit = 10.0 ** (math.ceil(math.log10(model.cost.max() or 1)) - 12)

@@ -69,10 +69,8 @@ class Segments:
     def _rule(self, path: list[tuple[int, Any, float, bool]]) -> str:
         parts = []
         for at in dict.fromkeys(test[0] for test in path):
-            (name, levels), tests = (
-                self._attributes[at],
-                [test[1:] for test in path if test[0] == at],
-            )
+            (name, levels) = self._attributes[at]
+            tests = [test[1:] for test in path if test[0] == at]
             if levels is None:
                 low = max((bound for _, bound, above in tests if above), default=None)
                 high = min((bound for _, bound, above in tests if not above), default=None)

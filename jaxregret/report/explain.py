@@ -107,8 +107,7 @@ def sentences(outcome: Outcome, audience: float | None) -> list[str]:
     if decision.regret[action] > 0:
         lines.append(
             f"The input that matters most is {'the ' if ' ' in name else ''}{name}: raising it by "
-            "1% "
-            f"{'raises' if swing > 0 else 'lowers'} the regret of {words[action]} by "
+            f"1% {'raises' if swing > 0 else 'lowers'} the regret of {words[action]} by "
             f"{abs(swing) / decision.regret[action]:.2g}%."
         )
     return lines

@@ -116,10 +116,8 @@ def test_the_published_posterior_of_kidiq(run, public_data):
 
 
 def test_a_rate_holds_where_the_history_cannot_show_it_and_a_total_is_no_customer(run, write):
-    history, new = (
-        write("clicks,tickets\n1,0\n2,0\n4,0\n", "old.csv"),
-        write("clicks,tickets\n8,3\n", "new.csv"),
-    )
+    history = write("clicks,tickets\n1,0\n2,0\n4,0\n", "old.csv")
+    new = write("clicks,tickets\n8,3\n", "new.csv")
     found = run(
         "cost", history, "--rate", "clicks=0.1", "--rate", "tickets=5", "--predict", new
     ).json
@@ -127,3 +125,18 @@ def test_a_rate_holds_where_the_history_cannot_show_it_and_a_total_is_no_custome
     assert run(
         "cost", write("id,clicks,cost\n1,1,1\n2,2,3\n3,4,4\nTotal,7,8\n", "sum.csv")
     ).refused("Line 5 is a totals row")
+
+
+def test_an_uncertain_cost_has_its_own_sensitivity(run):
+    def send(sd, *options):
+        return run(EXAMPLES / "hillstrom.json", "--cost", f"0.3:{sd}", *options).json
+
+    slope = (send(0.051)["regret"]["send"] - send(0.049)["regret"]["send"]) / 0.002
+    found = send(0.05, "--details")
+    assert found["sensitivity"]["send"]["unit_cost_sd"] == pytest.approx(slope, rel=1e-3)
+    assert found["sensitivity"]["send"]["unit_cost"] == pytest.approx(
+        found["prob_best"]["dont_send"], abs=1e-6
+    )
+    assert np.diff(found["gain_interval"]) == pytest.approx(
+        np.hypot(0.52514, 2 * 1.96 * 0.05), rel=2e-3
+    )

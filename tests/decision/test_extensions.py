@@ -143,10 +143,8 @@ def test_the_value_of_a_test_is_that_of_a_plain_simulation(x64, sizes, sparse):
 
 
 def test_the_chosen_sizes_beat_their_neighbours_and_a_runaway_winner_needs_no_test(x64):
-    campaign, decision = (
-        one_campaign(THREE, PRIOR, COST),
-        jax.device_get(jr.decide(THREE, PRIOR, COST)),
-    )
+    campaign = one_campaign(THREE, PRIOR, COST)
+    decision = jax.device_get(jr.decide(THREE, PRIOR, COST))
     sizing = size_test(campaign, decision, 200_000)
     forgone = decision.expected_profit.max() - decision.expected_profit
     assert (

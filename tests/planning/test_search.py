@@ -45,10 +45,8 @@ def matrices(model):
 
 def brute_force(model):
     """Every plan's cost, and its value from each state."""
-    dense, plans = (
-        matrices(model),
-        [plan for n in range(STEPS + 1) for plan in product(range(ACTIONS), repeat=n)],
-    )
+    dense = matrices(model)
+    plans = [plan for n in range(STEPS + 1) for plan in product(range(ACTIONS), repeat=n)]
     values = [
         np.linalg.multi_dot([np.eye(STATES), *dense[list(plan)], model.value]) for plan in plans
     ]
@@ -140,11 +138,9 @@ def test_customers_stay_put_where_an_action_was_never_seen():
 
 def test_frequent_strings_are_a_plain_count():
     rng = np.random.default_rng(0)
-    states, action, continues = (
-        rng.integers(3, size=3001),
-        rng.integers(2, size=3000),
-        rng.random(2999) < 0.7,
-    )
+    states = rng.integers(3, size=3001)
+    action = rng.integers(2, size=3000)
+    continues = rng.random(2999) < 0.7
     following = np.where(rng.random(3000) < 0.9, states[1:], 0)
     counts = {}
     for start in range(3000):
