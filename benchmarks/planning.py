@@ -194,7 +194,5 @@ def tables(data):
             )
 
         shares = (f"{search() @ unconverted / unconverted.sum():.1%}" for search in (exact, mplan))
-        rows.append(
-            (f"{threshold}", *shares, *map(duration, jaxregret, race(exact, mplan, rounds=3)))
-        )
+        rows.append((f"{threshold}", *shares, *map(duration, race(exact, mplan, rounds=3))))
     yield ("Threshold", "Converted, exact", "Converted, MPlan", "Time, exact", "Time, MPlan"), rows

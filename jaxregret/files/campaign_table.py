@@ -102,8 +102,11 @@ def _inputs(batch: Any, supplied: Mapping[str, float], rows: Numbers) -> Inputs:
         default = supplied.get(key, 1.0 if key == "margin" else np.nan)
         if key not in batch.schema.names:
             return np.broadcast_to(default, len(batch))
+        values = batch[key].to_numpy(zero_copy_only=False)
+        if _RULES[key].all_hold(values):
+            return values
         empty = batch[key].is_null().to_numpy(zero_copy_only=False)
-        values = batch[key].fill_null(float(default)).to_numpy()
+        values = np.where(empty, default, values)
         broken = ~_RULES[key].holds(values) & (~empty | (key in _NEEDED))
         for at in np.flatnonzero(broken).tolist():
             typed = f"{key}_text" in batch.schema.names
@@ -122,8 +125,14 @@ def _inputs(batch: Any, supplied: Mapping[str, float], rows: Numbers) -> Inputs:
         for stem in (*_DATA, "revenue_squares")
     )
     settings = {key: read(key) for key in SETTINGS}
+
+    def of_sending(key: str) -> Numbers:
+        return np.stack([np.zeros(len(batch)), settings[key]], axis=1)
+
+    uncertain = "unit_cost_sd" in batch.schema.names or "unit_cost_sd" in supplied
     cost, cost_sd = (
-        np.outer(np.nan_to_num(settings[key]), [0, 1]) for key in ("unit_cost", "unit_cost_sd")
+        of_sending("unit_cost"),
+        np.nan_to_num(of_sending("unit_cost_sd")) if uncertain else None,
     )
     names = batch["name"] if "name" in batch.schema.names else pc.cast(pa.array(rows), pa.string())
     campaigns = assemble(Arms(customers, buyers, revenue), cost, settings, cost_sd)

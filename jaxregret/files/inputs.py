@@ -32,6 +32,11 @@ class Rule(NamedTuple):
         inside = (value > self.low if self.exclusive else value >= self.low) & (value <= self.high)
         return inside & (np.floor(value) == value) if self.whole else inside
 
+    def all_hold(self, values: Numbers) -> bool:
+        """`holds` for a whole array, in fewer passes over it."""
+        ends = self.holds(values.min()) and self.holds(values.max())
+        return bool(ends and (not self.whole or np.array_equal(np.floor(values), values)))
+
 
 COUNT = Rule("a whole number from 0 to 1e15", 0, LARGEST_COUNT, whole=True)
 AMOUNT = Rule("a number from 0 to 1e100", 0)

@@ -146,11 +146,20 @@ def _arrow_writer(file: BinaryIO, as_csv: bool, stack: ExitStack) -> Callable[[C
         table = pa.table(arrays, names)
         if writer is None:
             coded = [name for name in names if isinstance(columns.get(name), Coded)]
+            # Computed floats hardly compress, and trying costs a tenth of a batch's time.
+            packed = {
+                field.name: "none" if pa.types.is_floating(field.type) else "snappy"
+                for field in table.schema
+            }
             writer = stack.enter_context(
                 csv.CSVWriter(file, table.schema)
                 if as_csv
                 else parquet.ParquetWriter(
-                    file, table.schema, use_dictionary=coded, write_statistics=False
+                    file,
+                    table.schema,
+                    use_dictionary=coded,
+                    compression=packed,
+                    write_statistics=False,
                 )
             )
         writer.write_table(table)
