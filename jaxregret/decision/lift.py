@@ -117,7 +117,7 @@ def log_kernel_mean(belief: Prior, kernel: Kernel) -> Array:
 
 
 def coupled_means(belief: Prior, kernel: Kernel) -> Array:
-    """Each arm's mean revenue under the kernel, quickly and to about three digits."""
+    """Each arm's mean revenue under the kernel, quickly and approximately."""
     own = belief.alpha / (belief.alpha + belief.beta) * belief.alpha_price * belief.beta_price
     arms = len(belief.alpha)
 
