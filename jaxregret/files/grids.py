@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxregret.errors import InputError, listed, quoted
 
@@ -129,7 +129,7 @@ def workbook_rows(path: Path, sheet: str | None) -> Iterator[Row]:
             f"The workbook has data on the sheets {listed(filled) or '(none)'}. {wanted} with "
             "--sheet."
         )
-    rows = sheets[chosen[0]].iter_rows(preserve_errors=True)
+    rows: Iterable[Any] = sheets[chosen[0]].iter_rows(preserve_errors=True)
     return _filled((line, [_as_text(cell) for cell in cells]) for line, cells in enumerate(rows, 1))
 
 

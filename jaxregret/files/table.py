@@ -108,6 +108,8 @@ class Table:
             quotechar='"',
             escapechar='"',
             compression="none",
+            # Left to guess, DuckDB takes a line break inside a cell for the file's own.
+            lineterminator=duckdb.CSVLineTerminator.CARRIAGE_RETURN_LINE_FEED if numbered else None,
             hive_partitioning=False,
         ).create_view("numbered" if numbered else "source")
         select = (

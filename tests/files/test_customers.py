@@ -54,6 +54,7 @@ def totals(path, **options):
         "Spring test,\n,\n" + text().replace("mail,0\n", "mail,0\n\n,\n   \n") + ",\n",
         "sep=;\n" + text(";"),
         "Report,Q1\n\n" + text(),
+        text(header=("note", "arm", "revenue"), arm=lambda a: f'"one\ntwo",{a}'),
         text().encode("utf-16-le"),
     ],
 )
