@@ -24,7 +24,7 @@ PRICE = 50
 
 def coverage(samples, true_gain):
     """`samples` holds each trial's two arms, as the number of customers and the non-zero amounts."""
-    from jaxregret.decision.default_priors import complete
+    from jaxregret.model.default_priors import complete
 
     totals = [[(n, (x > 0).sum(), x.sum(), x @ x) for n, x in trial] for trial in samples]
     *arms, squares = np.moveaxis(np.array(totals, float), -1, 0)

@@ -10,7 +10,7 @@ from scipy import stats
 
 import jaxregret as jr
 from benchmarks.timing import duration, race, times
-from jaxregret.decision.conjugate import mean_revenue, update
+from jaxregret.model.conjugate import mean_revenue, update
 from tests.reference import cases
 
 DRAWS = 1_000_000

@@ -7,10 +7,10 @@ import numpy as np
 
 import jaxregret as jr
 from benchmarks.timing import seconds
+from jaxregret.analysis.learning import fit_segments
 from jaxregret.batch.campaigns import as_campaigns
-from jaxregret.batch.learning import fit_segments
-from jaxregret.decision.default_priors import complete
 from jaxregret.decision.lift import quick_profit
+from jaxregret.model.default_priors import complete
 
 COST = np.array([0, 0.05])
 

@@ -7,29 +7,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaxregret.batch.grid import sweep as sweep
+    from jaxregret.analysis.grid import sweep as sweep
+    from jaxregret.analysis.learning import fit_priors as fit_priors
+    from jaxregret.analysis.worst import worst_case as worst_case
     from jaxregret.batch.ladder import decide_batch as decide_batch
     from jaxregret.batch.ladder import sensitivity_batch as sensitivity_batch
-    from jaxregret.batch.learning import fit_priors as fit_priors
-    from jaxregret.batch.worst import worst_case as worst_case
     from jaxregret.cost.prediction import predict_cost as predict_cost
     from jaxregret.cost.prediction import sample_cost as sample_cost
     from jaxregret.cost.regression import fit_cost as fit_cost
     from jaxregret.decision.decide import decide as decide
-    from jaxregret.decision.default_priors import summarize as summarize
-    from jaxregret.decision.model import Posterior as Posterior
-    from jaxregret.decision.model import posterior as posterior
     from jaxregret.decision.monte_carlo import decide_mc as decide_mc
+    from jaxregret.decision.posterior import Posterior as Posterior
+    from jaxregret.decision.posterior import posterior as posterior
     from jaxregret.decision.sampling import regret as regret
     from jaxregret.decision.sampling import sample as sample
     from jaxregret.decision.sensitivity import sensitivity as sensitivity
-    from jaxregret.decision.types import Arms as Arms
-    from jaxregret.decision.types import Cost as Cost
-    from jaxregret.decision.types import Decision as Decision
-    from jaxregret.decision.types import Lift as Lift
-    from jaxregret.decision.types import Prior as Prior
-    from jaxregret.decision.types import Sensitivity as Sensitivity
-    from jaxregret.decision.types import Status as Status
+    from jaxregret.model.default_priors import summarize as summarize
+    from jaxregret.model.records import Arms as Arms
+    from jaxregret.model.records import Cost as Cost
+    from jaxregret.model.records import Decision as Decision
+    from jaxregret.model.records import Lift as Lift
+    from jaxregret.model.records import Prior as Prior
+    from jaxregret.model.records import Sensitivity as Sensitivity
+    from jaxregret.model.records import Status as Status
     from jaxregret.planning.evaluation import evaluate_plan as evaluate_plan
     from jaxregret.planning.graph import PlanModel as PlanModel
     from jaxregret.planning.search import search_plans as search_plans
@@ -38,21 +38,21 @@ __version__ = "0.1.0"
 
 _NAMES = {
     "batch.ladder": ["decide_batch", "sensitivity_batch"],
-    "batch.learning": ["fit_priors"],
+    "analysis.learning": ["fit_priors"],
     "planning.evaluation": ["evaluate_plan"],
     "planning.graph": ["PlanModel"],
     "planning.search": ["search_plans"],
     "cost.prediction": ["predict_cost", "sample_cost"],
     "cost.regression": ["fit_cost"],
-    "batch.grid": ["sweep"],
-    "batch.worst": ["worst_case"],
-    "decision.default_priors": ["summarize"],
+    "analysis.grid": ["sweep"],
+    "analysis.worst": ["worst_case"],
+    "model.default_priors": ["summarize"],
     "decision.decide": ["decide"],
-    "decision.model": ["Posterior", "posterior"],
+    "decision.posterior": ["Posterior", "posterior"],
     "decision.sampling": ["regret", "sample"],
     "decision.monte_carlo": ["decide_mc"],
     "decision.sensitivity": ["sensitivity"],
-    "decision.types": ["Arms", "Cost", "Decision", "Lift", "Prior", "Sensitivity", "Status"],
+    "model.records": ["Arms", "Cost", "Decision", "Lift", "Prior", "Sensitivity", "Status"],
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_HOMES)

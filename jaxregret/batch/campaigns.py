@@ -5,7 +5,7 @@ from typing import TypeVar
 import jax
 import numpy as np
 
-from jaxregret.decision.types import Arms, Campaign, Cost, Lift, Numbers, Prior
+from jaxregret.model.records import Arms, Campaign, Cost, Lift, Numbers, Prior
 
 Tree = TypeVar("Tree")
 

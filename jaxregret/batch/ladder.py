@@ -12,7 +12,7 @@ from jaxregret.batch.campaigns import as_campaigns, take
 from jaxregret.batch.devices import Chunk, campaign_mesh, map_campaigns
 from jaxregret.decision.decide import Resolution, decide_campaign, has_fast_method
 from jaxregret.decision.sensitivity import campaign_sensitivity
-from jaxregret.decision.types import (
+from jaxregret.model.records import (
     Arms,
     Campaign,
     Decision,

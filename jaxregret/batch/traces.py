@@ -15,7 +15,7 @@ from typing import Any
 import jax
 from jax import export
 
-from jaxregret.decision import types
+from jaxregret.model import records as types
 
 _folder: Path | None = None
 

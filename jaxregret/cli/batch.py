@@ -24,8 +24,8 @@ Examples:
 def answer(inputs: Inputs, *, details: bool) -> tuple[dict[str, Any], int]:
     """These campaigns' output columns, and how many of them have no answer."""
     start_jax(accelerate=True)
-    from jaxregret.batch.details import details_of
-    from jaxregret.batch.methods import EXACT
+    from jaxregret.analysis.details import details_of
+    from jaxregret.analysis.methods import EXACT
 
     decision = EXACT.decide(inputs.campaigns)
     columns = rows.decision_columns(inputs, decision)

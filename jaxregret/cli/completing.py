@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from jaxregret.cli.runtime import start_jax
-from jaxregret.decision.default_priors import complete
-from jaxregret.decision.types import Arms, Cost, Lift, Numbers, Prior
 from jaxregret.errors import InputError, figure, listed
 from jaxregret.files.inputs import Inputs
-from jaxregret.files.names import position
+from jaxregret.model.default_priors import complete
+from jaxregret.model.names import position
+from jaxregret.model.records import Arms, Cost, Lift, Numbers, Prior
 
 _ASKS = {
     "alpha_price": "alpha_price is missing, and a summary shows the prices' spread only with "
@@ -103,7 +103,7 @@ def borrow_priors(inputs: Inputs, price: float | None) -> None:
         refuse_infinite_means(inputs)
         return
     start_jax(accelerate=False)
-    from jaxregret.batch.learning import fit_segments
+    from jaxregret.analysis.learning import fit_segments
 
     _adopt(inputs, *fit_segments(arms, squares)[:2])
 

@@ -9,8 +9,8 @@ from jaxregret.cli import cost_steps, options
 from jaxregret.cli.runtime import chart_form, print_json, protect, say, start_jax
 from jaxregret.errors import InputError
 from jaxregret.files.inputs import AMOUNT, POSITIVE, Rule
-from jaxregret.files.names import position
 from jaxregret.files.writing import table_writer, whole_file
+from jaxregret.model.names import position
 
 _LEVEL = Rule("a number from 0.5 to 0.999", 0.5, 0.999)
 _HOLDOUT = Rule("a number from 0 to 0.9", 0, 0.9)
@@ -119,7 +119,7 @@ def command(
     HISTORY is a table with a row a customer. Text columns are categories.
     """
     from jaxregret.files.cost_table import read_history
-    from jaxregret.files.table import open_table
+    from jaxregret.files.tables.table import open_table
 
     if target and rate:
         raise InputError("--rate builds a cost where there is none, so it cannot go with --target.")

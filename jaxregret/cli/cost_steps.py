@@ -25,7 +25,7 @@ def new_rows(
 ) -> tuple["NewRows", Any]:
     """A file's rows and, if they are to be written again, all its columns."""
     from jaxregret.files.cost_table import read_new_rows
-    from jaxregret.files.table import open_table
+    from jaxregret.files.tables.table import open_table
 
     with open_table(path) as table:
         rows = read_new_rows(table, history.features, decimal)

@@ -121,8 +121,8 @@ def command(
     planned = planned_split(split, inputs)
 
     start_jax(accelerate=method == "mc")
+    from jaxregret.analysis.methods import EXACT, monte_carlo
     from jaxregret.batch.campaigns import take
-    from jaxregret.batch.methods import EXACT, monte_carlo
 
     solver = monte_carlo(seed or 0, int(samples or _DEFAULT_SAMPLES)) if method == "mc" else EXACT
     if explain:

@@ -9,11 +9,11 @@ from pathlib import Path
 from jaxregret.cli import completing
 from jaxregret.cli.options import assignments, number, uncertain
 from jaxregret.cli.runtime import say
-from jaxregret.decision.types import Lift, Prior
 from jaxregret.errors import InputError, listed, nearest, quoted
 from jaxregret.files.inputs import COUNT, SETTINGS, Inputs
 from jaxregret.files.priors_file import read_priors
 from jaxregret.files.sources import Reading, Source, open_source
+from jaxregret.model.records import Lift, Prior
 
 
 @dataclass(frozen=True)

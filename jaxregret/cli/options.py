@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import click
 
-from jaxregret.decision.types import Cost
 from jaxregret.errors import InputError, quoted
 from jaxregret.files.inputs import AMOUNT, COST, POSITIVE, Rule
+from jaxregret.model.records import Cost
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Decorator = Callable[[Function], Function]

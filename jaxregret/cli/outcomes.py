@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jaxregret.analysis import checks
+from jaxregret.analysis.checks import Check
 from jaxregret.cli.options import assignments, number
 from jaxregret.cli.runtime import say
-from jaxregret.decision import checks
-from jaxregret.decision.checks import Check
-from jaxregret.decision.types import Arms, Campaign, Decision, Numbers, Sizing, Status
 from jaxregret.errors import InputError, listed
 from jaxregret.files.inputs import POSITIVE, Inputs
-from jaxregret.files.names import position
+from jaxregret.model.names import position
+from jaxregret.model.records import Arms, Campaign, Decision, Numbers, Sizing, Status
 from jaxregret.report.outcome import Outcome
 
 if TYPE_CHECKING:
-    from jaxregret.batch.methods import Method
+    from jaxregret.analysis.methods import Method
 
 
 def planned_split(texts: Sequence[str], inputs: Inputs) -> Numbers:
@@ -43,8 +43,8 @@ def planned_split(texts: Sequence[str], inputs: Inputs) -> Numbers:
 
 def decide_one(inputs: Inputs, method: "Method", planned: Numbers) -> tuple[Decision, list[Check]]:
     """The decision, which keeps its leading axis, and the checks that fired."""
+    from jaxregret.analysis.methods import EXACT
     from jaxregret.batch.campaigns import take
-    from jaxregret.batch.methods import EXACT
 
     decision = method.decide(inputs.campaigns)
     if decision.status[0] != Status.OK:
@@ -70,9 +70,9 @@ def decide_one(inputs: Inputs, method: "Method", planned: Numbers) -> tuple[Deci
 
 def outcome_of(inputs: Inputs, method: "Method", planned: Numbers) -> Outcome:
     """`decide_one` with the details."""
+    from jaxregret.analysis.details import details_of
+    from jaxregret.analysis.methods import EXACT
     from jaxregret.batch.campaigns import take
-    from jaxregret.batch.details import details_of
-    from jaxregret.batch.methods import EXACT
 
     decision, found = decide_one(inputs, method, planned)
     details = details_of(inputs.campaigns, inputs.shape_follows, decision, method)
@@ -82,7 +82,7 @@ def outcome_of(inputs: Inputs, method: "Method", planned: Numbers) -> Outcome:
 
 def sizing_of(campaign: Campaign, decision: Decision, audience: float) -> Sizing:
     """The best further test for one campaign."""
-    from jaxregret.batch.sizing import MOST_ARMS, size_test
+    from jaxregret.analysis.sizing import MOST_ARMS, size_test
 
     if len(campaign.cost) > MOST_ARMS:
         raise InputError(

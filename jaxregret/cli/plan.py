@@ -12,10 +12,10 @@ from jaxregret.cli.runtime import chart_form, print_json, protect, start_jax
 from jaxregret.errors import InputError
 from jaxregret.files.inputs import AMOUNT, Rule
 from jaxregret.files.json_text import read_all
-from jaxregret.files.names import position
 from jaxregret.files.plan_model import SHARE, STEPS
 from jaxregret.files.sources import is_json, open_stream
 from jaxregret.files.writing import whole_file
+from jaxregret.model.names import position
 from jaxregret.planning.graph import ROUNDING
 
 _CONFIDENCE = Rule("a number above 0, up to 0.999", 0, 0.999, exclusive=True)

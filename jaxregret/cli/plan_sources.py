@@ -8,11 +8,11 @@ import numpy as np
 
 from jaxregret.cli.runtime import say
 from jaxregret.errors import InputError, listed, quoted
-from jaxregret.files.names import folded, position
 from jaxregret.files.plan_model import read_model
+from jaxregret.model.names import folded, position
 from jaxregret.planning import mining
 from jaxregret.planning.graph import PlanModel
-from jaxregret.planning.risk import Draws, draw_models
+from jaxregret.planning.risk import ModelDraws, draw_models
 from jaxregret.planning.segments import Attribute, Segments
 
 _MOST_PAIRS = 10_000_000  # States times actions.
@@ -28,7 +28,7 @@ class Problem(NamedTuple):
     start: Sequence[str] | None = None
     max_steps: float | None = None
     threshold: float | None = None
-    draws: Draws | None = None
+    draws: ModelDraws | None = None
     sizes: Any = None
     rules: Sequence[str] | None = None
 
@@ -103,7 +103,7 @@ def _outcomes(
     path: Path, given: LogOptions, notes: list[str], *, named_states: bool
 ) -> tuple[_Outcomes, list[Attribute]]:
     from jaxregret.files.marketing_log import read_outcomes
-    from jaxregret.files.table import open_table
+    from jaxregret.files.tables.table import open_table
 
     with open_table(path) as table:
         columns, converted = read_outcomes(table, given.converted, given.decimal, notes)
@@ -132,7 +132,7 @@ def from_log(
 ) -> tuple[Problem | None, Any]:
     """The problem that a log poses, if there is a threshold to plan for, and its paths if asked."""
     from jaxregret.files.marketing_log import Leaves, LogLayout, read_log
-    from jaxregret.files.table import open_table
+    from jaxregret.files.tables.table import open_table
 
     if not planning and not given.paths:
         raise InputError("--threshold is missing: the success that a plan must reach.")

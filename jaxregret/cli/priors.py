@@ -7,10 +7,10 @@ import numpy as np
 
 from jaxregret.cli import options
 from jaxregret.cli.runtime import print_json, say, start_jax
-from jaxregret.decision.types import Arms
 from jaxregret.errors import InputError
 from jaxregret.files.priors_file import as_json
 from jaxregret.files.sources import Reading, open_source
+from jaxregret.model.records import Arms
 
 _ENOUGH = 30  # With fewer campaigns, the learned spreads are themselves little better than guesses.
 
@@ -46,7 +46,7 @@ def command(history: Path, decimal: str | None, sheet: str | None) -> None:
     )
 
     start_jax(accelerate=True)
-    from jaxregret.batch.learning import fit_priors
+    from jaxregret.analysis.learning import fit_priors
 
     try:
         prior, lift, converged, iterations = fit_priors(Arms(*arms), squares)

@@ -9,9 +9,9 @@ from jaxregret.cli import options
 from jaxregret.cli.loading import Loader
 from jaxregret.cli.outcomes import outcome_of, planned_split, sizing_of
 from jaxregret.cli.runtime import protect, start_jax
-from jaxregret.decision.types import Status
 from jaxregret.files.inputs import Inputs
 from jaxregret.files.writing import whole_file
+from jaxregret.model.records import Status
 from jaxregret.report.explain import mover
 
 _EPILOG = """\b
@@ -21,7 +21,7 @@ Example:
 
 
 def _segment_rows(segments: Inputs) -> list[dict[str, Any]]:
-    from jaxregret.batch.methods import EXACT
+    from jaxregret.analysis.methods import EXACT
 
     found, arms = EXACT.decide(segments.campaigns), segments.campaigns.arms
     return [
@@ -80,8 +80,8 @@ def command(
     segments = loader.segments(file, by, quiet=True) if by else None
 
     start_jax(accelerate=False)
-    from jaxregret.batch.curves import gain_densities, regret_by_cost
-    from jaxregret.batch.methods import EXACT
+    from jaxregret.analysis.curves import gain_densities, regret_by_cost
+    from jaxregret.analysis.methods import EXACT
 
     outcome = outcome_of(inputs, EXACT, planned)
     contents = Contents(

@@ -6,14 +6,14 @@ from typing import Any
 import click
 import numpy as np
 
+from jaxregret.analysis.allocation import plan_test_and_roll
 from jaxregret.cli import options
 from jaxregret.cli.loading import Loader
 from jaxregret.cli.outcomes import decide_one, sizing_of
 from jaxregret.cli.runtime import print_json, start_jax
-from jaxregret.decision.allocation import plan_test_and_roll
-from jaxregret.decision.types import Numbers
 from jaxregret.errors import InputError, quoted
 from jaxregret.files.inputs import Rule
+from jaxregret.model.records import Numbers
 from jaxregret.report.outcome import by_action
 
 _MEAN = Rule("a number from -1e30 to 1e30", -1e30, 1e30)
@@ -78,8 +78,8 @@ def command(
 
     inputs = Loader(**loading).one(file or Path("input.json"))
     start_jax(accelerate=False)
+    from jaxregret.analysis.methods import EXACT
     from jaxregret.batch.campaigns import take
-    from jaxregret.batch.methods import EXACT
 
     decision = take(decide_one(inputs, EXACT, None)[0], 0)
     sizing = sizing_of(take(inputs.campaigns, 0), decision, audience)

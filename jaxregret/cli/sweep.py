@@ -9,15 +9,15 @@ from typing import Any
 import click
 import numpy as np
 
-from jaxregret.batch.settings import NAMES, check_names
 from jaxregret.cli import options
 from jaxregret.cli.loading import Loader
 from jaxregret.cli.runtime import chart_form, finish_rows, progress, protect, start_jax
-from jaxregret.decision.types import Numbers, Status
 from jaxregret.errors import InputError, listed, nearest, quoted
 from jaxregret.files.inputs import COST, POSITIVE, SETTINGS, Inputs, Rule
-from jaxregret.files.names import position
 from jaxregret.files.writing import Coded, table_writer, whole_file
+from jaxregret.model.names import position
+from jaxregret.model.records import Numbers, Status
+from jaxregret.model.settings import NAMES, check_names
 from jaxregret.report import rows
 from jaxregret.report.outcome import Axis
 
@@ -121,7 +121,7 @@ class _Average:
 def _grid_rows(
     inputs: Inputs, axes: Mapping[str, Axis], average: _Average | None
 ) -> Iterator[tuple[dict[str, Any], int]]:
-    from jaxregret.batch.grid import sweep_campaigns
+    from jaxregret.analysis.grid import sweep_campaigns
 
     values = {key: axis.values for key, axis in axes.items()}
     for index, settings, decision in sweep_campaigns(
@@ -140,8 +140,8 @@ def _grid_rows(
 
 
 def _worst_rows(inputs: Inputs, axes: Mapping[str, Axis]) -> Iterator[tuple[dict[str, Any], int]]:
+    from jaxregret.analysis.worst import as_box, search_box
     from jaxregret.batch.campaigns import take
-    from jaxregret.batch.worst import as_box, search_box
 
     try:
         box = as_box(

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxregret.cost import design
 from jaxregret.cost.design import UNSEEN, Feature, Term
-from jaxregret.cost.prediction import Forecast, Mixture, combination, forecast_rows
+from jaxregret.cost.prediction import Forecast, NormalMixture, combination, forecast_rows
 from jaxregret.cost.regression import absorb, posterior_of
 from jaxregret.cost.selection import choose_form, noise_variance
 
@@ -203,7 +203,7 @@ class Forecaster:
         # Rows with an unseen category may well share it, so their errors add up.
         return Total(count, terms, noise, unseen**2, mean, squares)
 
-    def law(self, total: Total) -> Mixture:
+    def law(self, total: Total) -> NormalMixture:
         """A total's posterior predictive law. Its rows share the parameters and the rates."""
         extra = total.extra + total.terms**2 @ self._rate_sds**2
         found = jax.device_get(

@@ -23,7 +23,7 @@ class Forecast(NamedTuple):
     upper: Array
 
 
-class Mixture(NamedTuple):
+class NormalMixture(NamedTuple):
     """Normal laws and their probabilities, each field `[nodes]`."""
 
     weight: Array
@@ -59,7 +59,7 @@ class Mixture(NamedTuple):
 
 def combination(
     fit: CostFit, features: Array, rows: Any = 1, noise: Any = 1, extra: Any = 0
-) -> Mixture:
+) -> NormalMixture:
     """The law of `rows * intercept + coefficients . features`, plus independent noise.
 
     That noise has variance `noise * sigma**2 + extra`. So this is one row's cost, or with summed
@@ -72,7 +72,9 @@ def combination(
         + noise * fit.sigma**2
         + extra
     )
-    return Mixture(fit.weight, rows * fit.mean_cost + product(fit.mean, along), jnp.sqrt(variance))
+    return NormalMixture(
+        fit.weight, rows * fit.mean_cost + product(fit.mean, along), jnp.sqrt(variance)
+    )
 
 
 @jax.jit

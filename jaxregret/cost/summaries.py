@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxregret.cost.forecaster import Forecaster, Total
-from jaxregret.cost.prediction import Forecast, Mixture
+from jaxregret.cost.prediction import Forecast, NormalMixture
 
 _BANDS = (0, 0.25, 0.5, 0.75, 0.9, 1)  # Quantiles of the predicted cost.
 _MOST_CUSTOMERS = 10**15
@@ -19,7 +19,7 @@ _NOISE_WORDS = {
     1.0: "grows with the mean",
 }
 
-_summary, _below = jax.jit(Mixture.summary), jax.jit(Mixture.below)
+_summary, _below = jax.jit(NormalMixture.summary), jax.jit(NormalMixture.below)
 
 
 def _estimate(found: Forecast) -> dict[str, Any]:

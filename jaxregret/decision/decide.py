@@ -10,9 +10,9 @@ from jax import Array
 from jaxregret.decision.exact import coupled, pair, panels, uncertain_cost
 from jaxregret.decision.exact.panels import Grid
 from jaxregret.decision.lift import Kernel
-from jaxregret.decision.model import Posterior, as_campaign
-from jaxregret.decision.types import Arms, Campaign, Cost, Decision, Lift, Numbers, Prior
+from jaxregret.decision.posterior import Posterior, as_campaign
 from jaxregret.decision.verdict import Integrals, Law, Tolerance, conclude
+from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Numbers, Prior
 
 Resolution = Literal["fast", "standard", "fine", "finest"]
 
@@ -79,7 +79,7 @@ def _integrate(
         grid = _NESTED_GRIDS[resolution]
         return uncertain_cost.compare(grid, panels.tabulate(grid, belief), *cost, best)
 
-    def compare(table: panels.Table) -> Integrals:
+    def compare(table: panels.Tabulation) -> Integrals:
         grid = _COUPLED[resolution].conditional
         if cost.sd is None:
             return panels.compare(grid, table, cost.mean, best)

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import gammaln
 
-from jaxregret.decision.conjugate import update
 from jaxregret.decision.lift import kernel_of, log_kernel_mean, log_rise
-from jaxregret.decision.types import Arms, Lift, Prior
+from jaxregret.model.conjugate import update
+from jaxregret.model.records import Arms, Lift, Prior
 
 
 def log_evidence(arms: Arms, prior: Prior, lift: Lift) -> Array:

@@ -17,8 +17,8 @@ from jax import Array, lax
 from jax.scipy.special import digamma
 
 from jaxregret.decision.arithmetic import STIRLING, polynomial
-from jaxregret.decision.conjugate import expected_profit, update
-from jaxregret.decision.types import Campaign, Lift, Prior
+from jaxregret.model.conjugate import expected_profit, update
+from jaxregret.model.records import Campaign, Lift, Prior
 
 LOOSEST = 0.99  # A lift's sd counts as at most this share of what the arms' own priors allow.
 _NEWTON_STEPS = 10

@@ -9,10 +9,10 @@ from jax import Array, lax
 from jaxregret.decision import gamma
 from jaxregret.decision.decide import couple
 from jaxregret.decision.exact.coupled import Mixture
-from jaxregret.decision.model import Posterior, as_campaign
+from jaxregret.decision.posterior import Posterior, as_campaign
 from jaxregret.decision.sampling import blocks_of, parameters
-from jaxregret.decision.types import Arms, Campaign, Cost, Decision, Lift, Numbers, Prior
 from jaxregret.decision.verdict import Integrals, Law, conclude
+from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Numbers, Prior
 
 _BLOCK = 4096  # Draws made at once. It is small, since vmap multiplies it by the campaigns.
 _UNDERFLOW = -60.0  # The log of a revenue that float32 still holds, and that no sum can feel.

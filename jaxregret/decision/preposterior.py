@@ -14,14 +14,14 @@ import numpy as np
 from jax import Array
 
 from jaxregret.decision import gamma
-from jaxregret.decision.conjugate import expected_profit, mean_revenue, update
 from jaxregret.decision.exact.coupled import tilt
 from jaxregret.decision.exact.series import reach
 from jaxregret.decision.lift import campaign_kernel, log_rise, quick_profit
-from jaxregret.decision.model import Posterior
+from jaxregret.decision.posterior import Posterior
 from jaxregret.decision.sampling import sample
-from jaxregret.decision.types import Arms, Campaign, Prior
 from jaxregret.decision.verdict import Law
+from jaxregret.model.conjugate import expected_profit, mean_revenue, update
+from jaxregret.model.records import Arms, Campaign, Prior
 
 _COUNTS = 160  # Numbers of new buyers. Where they can be more, they are thinned.
 _SCORES = np.linspace(-5.5, 5.5, 64)

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxregret.decision import gamma
-from jaxregret.decision.model import Posterior
-from jaxregret.decision.types import Numbers
+from jaxregret.decision.posterior import Posterior
+from jaxregret.model.records import Numbers
 
 _BLOCK = 32768  # Draws made at once.
 _MOST_SAMPLES = 8 * 10**12  # Blocks are counted in 32 bits.

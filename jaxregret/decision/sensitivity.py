@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxregret.decision.conjugate import expected_profit
 from jaxregret.decision.decide import Resolution, decide_campaign
-from jaxregret.decision.model import Posterior, as_campaign
-from jaxregret.decision.types import (
+from jaxregret.decision.posterior import Posterior, as_campaign
+from jaxregret.model.conjugate import expected_profit
+from jaxregret.model.records import (
     Arms,
     Campaign,
     Decision,

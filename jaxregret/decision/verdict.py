@@ -11,10 +11,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxregret.decision.conjugate import mean_revenue, update
 from jaxregret.decision.lift import Kernel, campaign_kernel
-from jaxregret.decision.model import validity
-from jaxregret.decision.types import Campaign, Cost, Decision, Status
+from jaxregret.decision.posterior import validity
+from jaxregret.model.conjugate import mean_revenue, update
+from jaxregret.model.records import Campaign, Cost, Decision, Status
 
 _TIE = 2  # Profits this many roundings apart are equal.
 _MIXTURE_ROUNDINGS = 8

@@ -12,7 +12,6 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from pydantic import ValidationError
 
-from jaxregret.decision.types import Arms, Prior
 from jaxregret.errors import MOST_SHOWN, InputError, quoted
 from jaxregret.files import json_text, schema
 from jaxregret.files.inputs import (
@@ -25,12 +24,13 @@ from jaxregret.files.inputs import (
     check_totals,
 )
 from jaxregret.files.json_text import Location
+from jaxregret.model.records import Arms, Prior
 
 _LINES_AT_ONCE = 50_000
 _SHARED = ("margin", *Prior._fields)
 _KEYS = [
     key
-    for model in (schema.Pair, schema.NamedArms, schema.Arm, schema.Summary, schema.UncertainCost)
+    for model in (schema.Pair, schema.NamedArms, schema.Arm, schema.Totals, schema.UncertainCost)
     for key in model.model_fields
 ]
 
@@ -108,7 +108,7 @@ def _record(text: bytes | str, supplied: Mapping[str, float]) -> _Record:
             prices = np.array(prices, np.float64)
             totals = [len(prices), prices.sum(), prices @ prices]
         else:
-            prices, totals = None, [get((*conversions, key)) for key in schema.Summary.model_fields]
+            prices, totals = None, [get((*conversions, key)) for key in schema.Totals.model_fields]
         cost, sd = get(cost_at), 0
         if isinstance(cost, dict):
             cost, sd = get((*cost_at, "mean")), get((*cost_at, "sd")) or 0

@@ -8,9 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxregret.decision.types import Arms, Numbers, Prior
 from jaxregret.errors import InputError, figure, listed, quoted
-from jaxregret.files import numbers
 from jaxregret.files.inputs import (
     AMOUNT,
     COUNT,
@@ -22,8 +20,10 @@ from jaxregret.files.inputs import (
     assemble,
     check_totals,
 )
-from jaxregret.files.names import plain
-from jaxregret.files.table import Table
+from jaxregret.files.tables import numbers
+from jaxregret.files.tables.table import Table
+from jaxregret.model.names import plain
+from jaxregret.model.records import Arms, Numbers, Prior
 
 _ROWS_AT_ONCE = 4224 * 32  # A whole number of the fast method's chunks.
 _DATA = {"n": COUNT, "buyers": COUNT, "revenue": AMOUNT}

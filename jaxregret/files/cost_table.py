@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxregret.errors import InputError, listed, quoted
-from jaxregret.files.columns import Column, is_id, read_features, read_like
-from jaxregret.files.table import Table
+from jaxregret.files.tables.columns import Column, is_id, read_features, read_like
+from jaxregret.files.tables.table import Table
 
 _MOST_TERMS = 500
 _MOST_LEVELS = 200

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxregret.decision.types import Arms, Numbers
 from jaxregret.errors import InputError, listed, quoted
-from jaxregret.files import grids, labels, numbers
 from jaxregret.files.grouping import Group, Grouping
 from jaxregret.files.inputs import MOST_ARMS, Inputs, assemble, check_totals
-from jaxregret.files.names import plain, position
-from jaxregret.files.table import Table
+from jaxregret.files.tables import grids, labels, numbers
+from jaxregret.files.tables.table import Table
+from jaxregret.model.names import plain, position
+from jaxregret.model.records import Arms, Numbers
 
 _ARM_COLUMNS = """arm group variant variation treatment segment bucket cell cohort condition ab_group
     test_group variant_name group_name experiment_group experiment_variant treatment_group""".split()

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from jaxregret.files.labels import Labels
-from jaxregret.files.numbers import NumberFormat
-from jaxregret.files.table import Table
+from jaxregret.files.tables.labels import Labels
+from jaxregret.files.tables.numbers import NumberFormat
+from jaxregret.files.tables.table import Table
 
 _UNREADABLE = 2**62  # The bit of `arms` that a row sets if it cannot be read.
 _NO_ID = ("", "NULL", "null", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None")

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxregret.decision.types import Arms, Campaign, Numbers, Prior
 from jaxregret.errors import figure, quoted
+from jaxregret.model.records import Arms, Campaign, Numbers, Prior
 
 PAIR_ACTIONS = ("dont_send", "send")
 PAIR_ARMS = ("control", "test")

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxregret.errors import InputError, listed, quoted
-from jaxregret.files import labels
-from jaxregret.files.columns import Column, is_id, read_columns, read_features, read_like
 from jaxregret.files.customers import ID_COLUMNS
-from jaxregret.files.names import folded
-from jaxregret.files.table import Table
+from jaxregret.files.tables import labels
+from jaxregret.files.tables.columns import Column, is_id, read_columns, read_features, read_like
+from jaxregret.files.tables.table import Table
+from jaxregret.model.names import folded
 
 _TIME_COLUMNS = ("date", "time", "timestamp", "datetime", "day")
 _CONVERTED_COLUMNS = ("converted", "conversion", "purchased", "bought")

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import ValidationError
 
-from jaxregret.decision.types import Lift, Prior
 from jaxregret.errors import InputError
 from jaxregret.files import json_text
 from jaxregret.files.inputs import Rule
 from jaxregret.files.schema import Count, Follows, Positive, Strict
+from jaxregret.model.records import Lift, Prior
 
 FORMAT_VERSION = 1
 

@@ -69,7 +69,7 @@ Cost = Annotated[
 ]
 
 
-class Summary(Strict):
+class Totals(Strict):
     """The buyers' prices, added up."""
 
     buyers: Count
@@ -81,7 +81,7 @@ class Summary(Strict):
 
 Conversions = Annotated[
     Annotated[list[Amount], Field(fail_fast=True), Tag("<prices>")]
-    | Annotated[Summary, Tag("<summary>")],
+    | Annotated[Totals, Tag("<summary>")],
     Discriminator(
         lambda value: {list: "<prices>", dict: "<summary>"}.get(type(value)),
         custom_error_type="rule",

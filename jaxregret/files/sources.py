@@ -79,7 +79,7 @@ def open_source(path: Path, reading: Reading, *, many: bool) -> Iterator[Source]
             return
 
         from jaxregret.files import campaign_table, customers
-        from jaxregret.files.table import open_table
+        from jaxregret.files.tables.table import open_table
 
         table = stack.enter_context(open_table(path, reading.sheet))
         if campaign_table.holds_campaigns(table):

@@ -9,7 +9,7 @@ import numpy as np
 from jaxregret.planning import mplan
 from jaxregret.planning.adaptive import adaptive_cost, adaptive_utility
 from jaxregret.planning.graph import ROUNDING, PlanModel, Walker
-from jaxregret.planning.risk import Assessor, Draws
+from jaxregret.planning.risk import Assessor, ModelDraws
 from jaxregret.planning.search import Goal, Plans, Search, SearchTooLargeError, count_plans
 
 _RUNNERS_UP = 3
@@ -24,7 +24,7 @@ class Job(NamedTuple):
     starts: Any
     max_steps: int
     threshold: float | None
-    draws: Draws | None = None
+    draws: ModelDraws | None = None
     confidence: float | None = None
     use_mplan: bool = False
     trace: bool = False

@@ -12,7 +12,7 @@ _MOST_DRAWS, _FEWEST_DRAWS = 4000, 200
 _DRAWN_CELLS = 10_000_000  # Edges times draws. Large graphs get fewer draws.
 
 
-class Draws(NamedTuple):
+class ModelDraws(NamedTuple):
     """The posterior's graph, and versions of it: `[edges, draws]` and `[states, draws]`."""
 
     model: PlanModel
@@ -28,7 +28,7 @@ class Risk(NamedTuple):
     regret: float
 
 
-def draw_models(edges: Edges, model: PlanModel, converted: Any, sizes: Any) -> Draws:
+def draw_models(edges: Edges, model: PlanModel, converted: Any, sizes: Any) -> ModelDraws:
     """Posterior draws. Where the states' success was counted too, it has Jeffreys's posterior."""
     rng, posterior = np.random.default_rng(0), with_prior(edges)
     draws = int(np.clip(_DRAWN_CELLS // len(posterior.count), _FEWEST_DRAWS, _MOST_DRAWS))
@@ -37,7 +37,7 @@ def draw_models(edges: Edges, model: PlanModel, converted: Any, sizes: Any) -> D
         values = rng.beta(
             converted[:, None] + 0.5, (sizes - converted)[:, None] + 0.5, values.shape
         )
-    return Draws(
+    return ModelDraws(
         model_of(posterior, model.value, model.cost),
         draw_probabilities(rng, posterior, draws),
         values,
@@ -47,7 +47,7 @@ def draw_models(edges: Edges, model: PlanModel, converted: Any, sizes: Any) -> D
 class Assessor:
     """Judges plans under one set of draws."""
 
-    def __init__(self, draws: Draws) -> None:
+    def __init__(self, draws: ModelDraws) -> None:
         self._walker, self._values = Walker(draws.model, draws.probabilities), draws.values
 
     def _successes(self, start: int, plan: Sequence[int]) -> Any:

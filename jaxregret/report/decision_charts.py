@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxregret.decision.types import Numbers
+from jaxregret.model.records import Numbers
 from jaxregret.report.drawing import COLOURS, GREY, legend, line_style, short
 
 _TORNADO_STEP = 0.1

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxregret.decision.checks import Check
-from jaxregret.decision.conjugate import mean_conversion_rate, mean_price
-from jaxregret.decision.types import Campaign, Decision, Details, Numbers
+from jaxregret.analysis.checks import Check
+from jaxregret.model.conjugate import mean_conversion_rate, mean_price
+from jaxregret.model.records import Campaign, Decision, Details, Numbers
 
 
 class Axis(NamedTuple):

@@ -10,8 +10,8 @@ import jinja2
 from markupsafe import Markup
 
 from jaxregret import __version__
-from jaxregret.decision.conjugate import mean_price
-from jaxregret.decision.types import Numbers, Sizing
+from jaxregret.model.conjugate import mean_price
+from jaxregret.model.records import Numbers, Sizing
 from jaxregret.report import decision_charts, explain
 from jaxregret.report.drawing import Drawing, render
 from jaxregret.report.outcome import Axis, Outcome

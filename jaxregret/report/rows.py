@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxregret.decision.types import Decision, Details, Numbers, Status
 from jaxregret.files.inputs import Inputs
 from jaxregret.files.writing import Coded, beside
+from jaxregret.model.records import Decision, Details, Numbers, Status
 
 
 def _pick(column: Any, index: Numbers | None) -> Any:

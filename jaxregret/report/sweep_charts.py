@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxregret.decision.types import Numbers
+from jaxregret.model.records import Numbers
 from jaxregret.report.drawing import GREY, legend, line_style, plain_log_ticks, short
 from jaxregret.report.explain import money
 from jaxregret.report.outcome import Axis

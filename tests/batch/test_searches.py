@@ -4,10 +4,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxregret as jr
-from jaxregret.batch import grid
+from jaxregret.analysis import grid
+from jaxregret.analysis.intervals import gain_intervals
+from jaxregret.analysis.methods import EXACT
 from jaxregret.batch.campaigns import as_campaigns
-from jaxregret.batch.intervals import gain_intervals
-from jaxregret.batch.methods import EXACT
 from tests.reference import cases, oracle
 
 

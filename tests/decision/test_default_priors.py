@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import jaxregret as jr
 from benchmarks import calibration
-from jaxregret.decision import checks
+from jaxregret.analysis import checks
 
 
 def test_the_pooled_recipe():

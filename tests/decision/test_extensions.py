@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import jaxregret as jr
+from jaxregret.analysis.allocation import plan_test_and_roll
+from jaxregret.analysis.sizing import size_test
 from jaxregret.batch.campaigns import as_campaigns, take
-from jaxregret.batch.sizing import size_test
-from jaxregret.decision.allocation import plan_test_and_roll
-from jaxregret.decision.conjugate import update
 from jaxregret.decision.preposterior import value_of_sample
+from jaxregret.model.conjugate import update
 from tests.reference import cases
 from tests.reference.cases import HILLSTROM
 

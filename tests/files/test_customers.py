@@ -60,7 +60,7 @@ def totals(path, **options):
 )
 @pytest.mark.parametrize("small", [0, 10**6], ids=["as a large file", "as a small one"])
 def test_every_way_of_saving_gives_the_clean_totals(write, content, small, monkeypatch):
-    monkeypatch.setattr("jaxregret.files.table._SMALL_FILE", small)
+    monkeypatch.setattr("jaxregret.files.tables.table._SMALL_FILE", small)
     assert totals(write(content, "table.csv")) == TOTALS
 
 
@@ -94,7 +94,7 @@ def test_parquet_and_a_titled_workbook(tmp_path):
 
 
 def test_what_lies_beyond_the_surveyed_rows(write, monkeypatch):
-    from jaxregret.files import numbers
+    from jaxregret.files.tables import numbers
 
     monkeypatch.setattr(numbers, "SAMPLE_ROWS", 2)
     assert totals(write("arm;revenue\ncontrol;0\ncontrol;1.000\nmail;2,5 €\n", "table.csv")) == [

@@ -18,8 +18,8 @@ from jax.scipy.stats import norm
 from jaxregret.decision.exact import panels
 from jaxregret.decision.exact import series as fourier
 from jaxregret.decision.lift import Kernel, log_moments, saddlepoint
-from jaxregret.decision.types import Prior
 from jaxregret.decision.verdict import Integrals, Law
+from jaxregret.model.records import Prior
 
 _SAFETY = 100  # On the level rule's error, which is extrapolated from rules with fewer nodes.
 _BULK = 2.0  # Levels are evenly spaced within about this many sd.
@@ -61,7 +61,7 @@ class Mixture(NamedTuple):
 
     tilted: Tilted
     weights: Array
-    tables: panels.Table
+    tables: panels.Tabulation
     mean: Array
     missing: Array
 
@@ -88,7 +88,7 @@ def tilt(law: Law, kernel: Kernel) -> Tilted:
 
 def _conditional(
     grid: panels.Grid, own: fourier.Series, middle: Array, sd: Array
-) -> tuple[Array, panels.Table]:
+) -> tuple[Array, panels.Tabulation]:
     """One arm's law times Normal(middle, sd) in its `x`: the product's mass, and its table."""
     dtype, points = sd.dtype, 5 * grid.terms // 2
     depth = grid.depth_in(dtype)
@@ -117,7 +117,7 @@ def _conditional(
     below = (jnp.cumsum(tilted) - tilted / 2) / jnp.sum(tilted)
     inner = jnp.interp(norm.cdf(grid.scores(dtype)[1:-1]), below, x)
     marks = lax.stop_gradient(jnp.concatenate([low[None], inner, high[None]]) - shift)
-    return total * (high - low), panels.Table(series, marks)
+    return total * (high - low), panels.Tabulation(series, marks)
 
 
 def couple(resolution: Resolution, law: Law, kernel: Kernel) -> Mixture:
@@ -135,7 +135,7 @@ def couple(resolution: Resolution, law: Law, kernel: Kernel) -> Mixture:
     steps = first + (last - first) * np.linspace(0, 1, count, dtype=sd.dtype)
     levels, widths = lax.stop_gradient((bulk * jnp.sinh(steps), jnp.cosh(steps)))
 
-    def at(level: Array) -> tuple[Array, panels.Table]:
+    def at(level: Array) -> tuple[Array, panels.Tabulation]:
         masses, table = jax.vmap(partial(_conditional, resolution.conditional, sd=sd))(
             own, middle + level
         )
@@ -158,7 +158,7 @@ def couple(resolution: Resolution, law: Law, kernel: Kernel) -> Mixture:
 
 
 def average(
-    mixture: Mixture, compare: Callable[[panels.Table], Integrals], cost: Array
+    mixture: Mixture, compare: Callable[[panels.Tabulation], Integrals], cost: Array
 ) -> Integrals:
     """The mixture's integrals, from those of each level."""
     each = lax.map(jax.checkpoint(compare), mixture.tables)

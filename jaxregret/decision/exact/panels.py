@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxregret.decision.exact import series as fourier
-from jaxregret.decision.exact.rule import Rule, merged, race
+from jaxregret.decision.exact.rule import Quadrature, merged, race
 from jaxregret.decision.verdict import Integrals, Law
 
 _FLOAT32_DEPTH = 14.0  # A deeper window would only hold rounding noise.
@@ -35,21 +35,21 @@ class Grid(NamedTuple):
         )
 
 
-class Table(NamedTuple):
+class Tabulation(NamedTuple):
     """Every arm's series, and the points of its `x` at which to cut panels."""
 
     series: fourier.Series
     marks: Array
 
 
-def tabulate(grid: Grid, law: Law) -> Table:
+def tabulate(grid: Grid, law: Law) -> Tabulation:
     """The arms' distributions, ready to evaluate."""
     marks = jax.vmap(fourier.landmarks, (0, None))(lax.stop_gradient(law), grid.scores(law.a.dtype))
     depth = grid.depth_in(law.a.dtype)
     # A loop, not vmap: XLA would recompute the coefficients inside each of their consumers.
     expand = partial(fourier.expand, depth=depth, terms=grid.terms)
     series = lax.map(lambda arm: expand(*arm), (law, marks[:, 0], marks[:, -1]))
-    return Table(series, marks)
+    return Tabulation(series, marks)
 
 
 def with_series_errors(
@@ -68,7 +68,7 @@ def with_series_errors(
     )
 
 
-def _evaluate(series: fourier.Series, cost: Array, rule: Rule) -> tuple[Array, Array, Array]:
+def _evaluate(series: fourier.Series, cost: Array, rule: Quadrature) -> tuple[Array, Array, Array]:
     """One arm's survival function and probability mass at the nodes, and its `x` at the start."""
     mean, edges = series.law.mean, rule.edges[None, :-1]
     revenue, above_mean = edges + cost, edges - (mean - cost)
@@ -83,7 +83,7 @@ def _evaluate(series: fourier.Series, cost: Array, rule: Rule) -> tuple[Array, A
     return survival.reshape(x.shape), mass, edge_x[0, 0]
 
 
-def compare(grid: Grid, table: Table, cost: Array, best: Array) -> Integrals:
+def compare(grid: Grid, table: Tabulation, cost: Array, best: Array) -> Integrals:
     """The regret of action `best`, and each action's chance of being best, at known costs."""
     series, law = table.series, table.series.law
     rule = merged(

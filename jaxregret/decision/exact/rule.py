@@ -15,7 +15,7 @@ _POINTS = 9  # Lobatto points a panel. Its ends are among them, which the error 
 _SAFETY = 4  # With this factor, no random hard case came within half of its error bound.
 
 
-class Rule(NamedTuple):
+class Quadrature(NamedTuple):
     """Panel edges, each panel's distance from its origin, and `[points, panels]` nodes."""
 
     edges: Array
@@ -24,7 +24,7 @@ class Rule(NamedTuple):
     weights: Array
 
 
-def log_spaced(edges: Array, distances: Array) -> Rule:
+def log_spaced(edges: Array, distances: Array) -> Quadrature:
     """Lobatto's rule on each panel, in the logarithm of the distance from the panel's origin."""
     legendre = Legendre.basis(_POINTS - 1)
     roots = np.concatenate([[-1.0], legendre.deriv().roots().real, [1.0]])[:, None]
@@ -32,10 +32,10 @@ def log_spaced(edges: Array, distances: Array) -> Rule:
     weights = jnp.asarray(1 / (_POINTS * (_POINTS - 1) * legendre(roots) ** 2), edges.dtype)
     span = jnp.log1p(jnp.diff(edges) / distances)[None]
     offsets = distances[None] * jnp.expm1(span * points)
-    return Rule(edges, distances, offsets, (distances[None] + offsets) * span * weights)
+    return Quadrature(edges, distances, offsets, (distances[None] + offsets) * span * weights)
 
 
-def merged(cuts: Array, cost: Array) -> Rule:
+def merged(cuts: Array, cost: Array) -> Quadrature:
     """Merge every arm's cuts, from the highest of the lowest to the second highest of all.
 
     Distributions are smooth in log revenue, so nodes are spaced in the log revenue of the
@@ -53,7 +53,7 @@ def _either(first: Any, second: Any) -> Any:
     return first + second - first * second
 
 
-def race(rule: Rule, survival: Array, mass: Array, lead: Array) -> Integrals:
+def race(rule: Quadrature, survival: Array, mass: Array, lead: Array) -> Integrals:
     """Integrate from each arm's survival function and probability mass at the nodes.
 
     With `S_j` the survival function of profit `Y_j`, and `y0` the first edge:

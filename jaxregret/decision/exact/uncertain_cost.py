@@ -8,7 +8,7 @@ from jax.scipy.stats import norm
 
 from jaxregret.decision.exact import panels
 from jaxregret.decision.exact import series as fourier
-from jaxregret.decision.exact.rule import Rule, log_spaced, merged, race
+from jaxregret.decision.exact.rule import Quadrature, log_spaced, merged, race
 from jaxregret.decision.verdict import Integrals
 
 _REACH = 8.0  # Standard deviations of a cost. The density there is 5e-15.
@@ -19,7 +19,7 @@ _SPIKE_CUTS = np.array([0.0, 2.5, 5.0, _REACH])
 
 def _inner(
     series: fourier.Series, cuts: Array, centre: Array, sd: Array
-) -> tuple[Rule, Array, Array]:
+) -> tuple[Quadrature, Array, Array]:
     """A rule over the revenues within reach of `centre`, with the normal scores and survival there."""
     near = lax.stop_gradient(centre + sd * _NORMAL_CUTS.astype(sd.dtype))
     ends = jnp.clip(near[np.array([0, -1])], cuts[0], cuts[-1])
@@ -49,7 +49,7 @@ def _excess(series: fourier.Series, cuts: Array, centre: Array, sd: Array) -> Ar
 
 
 def _compare(
-    grid: panels.Grid, table: panels.Table, cost: Array, variance: Array, best: Array
+    grid: panels.Grid, table: panels.Tabulation, cost: Array, variance: Array, best: Array
 ) -> Integrals:
     series, mean = table.series, table.series.law.mean
     cuts = lax.stop_gradient(mean[:, None] * jnp.exp(table.marks))
@@ -88,7 +88,7 @@ def _compare(
 
 
 def compare(
-    grid: panels.Grid, table: panels.Table, cost: Array, sd: Array, best: Array
+    grid: panels.Grid, table: panels.Tabulation, cost: Array, sd: Array, best: Array
 ) -> Integrals:
     """`panels.compare`, where each cost is normal with this sd, independently of all else."""
     uncertain = jnp.any(sd > 0)

@@ -8,9 +8,9 @@ import numpy as np
 import optax
 from jax import Array, lax
 
-from jaxregret.batch.box import OPTIMISER, Box
+from jaxregret.analysis.box import OPTIMISER, Box
 from jaxregret.decision.lift import quick_profit
-from jaxregret.decision.types import Campaign
+from jaxregret.model.records import Campaign
 
 _STARTS, _STEPS, _HALVINGS = 4, 120, 44
 _RAY = np.concatenate([np.arange(17) / 16, [1.5, 3.0, 8.0, 64.0]])  # Where a ray is first tried.

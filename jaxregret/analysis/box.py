@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import optax
 
-from jaxregret.batch.settings import current, with_settings
-from jaxregret.decision.types import Campaign, Numbers
+from jaxregret.model.records import Campaign, Numbers
+from jaxregret.model.settings import current, with_settings
 
 _INNER_POINTS = 64
 _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29)

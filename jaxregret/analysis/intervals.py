@@ -7,10 +7,10 @@ root of `prob_best`, and needs no method of its own.
 import jax
 import numpy as np
 
+from jaxregret.analysis.methods import Method
 from jaxregret.batch.campaigns import take
-from jaxregret.batch.methods import Method
-from jaxregret.decision.conjugate import mean_revenue, update
-from jaxregret.decision.types import Campaign, Numbers
+from jaxregret.model.conjugate import mean_revenue, update
+from jaxregret.model.records import Campaign, Numbers
 
 _MOST_STEPS = 80
 _PROHIBITIVE = 1e4

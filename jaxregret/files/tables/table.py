@@ -19,8 +19,8 @@ from typing import Any
 import duckdb
 
 from jaxregret.errors import InputError, listed, nearest, quoted
-from jaxregret.files import grids
-from jaxregret.files.names import plain
+from jaxregret.files.tables import grids
+from jaxregret.model.names import plain
 
 _OPTIONS: dict[str, Any] = {
     "autoinstall_known_extensions": False,

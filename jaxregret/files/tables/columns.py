@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxregret.errors import InputError, quoted
-from jaxregret.files import labels, numbers
 from jaxregret.files.customers import ID_COLUMNS
-from jaxregret.files.names import folded, plain
-from jaxregret.files.table import Table
+from jaxregret.files.tables import labels, numbers
+from jaxregret.files.tables.table import Table
+from jaxregret.model.names import folded, plain
 
 _ROWS_AT_ONCE = 2**16
 _MISSING = "('na', 'n/a', 'nan', 'null', '#n/a')"

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from jaxregret.decision.types import Campaign, Numbers, Prior
+from jaxregret.model.records import Campaign, Numbers, Prior
 
 NAMES = ("unit_cost", "margin", *Prior._fields, "prior_mean", "prior_strength")
 

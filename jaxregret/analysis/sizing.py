@@ -7,9 +7,9 @@ from statistics import fmean, stdev
 import jax
 import numpy as np
 
-from jaxregret.decision.allocation import Sizes, best_sizes
+from jaxregret.analysis.allocation import Sizes, best_sizes
 from jaxregret.decision.preposterior import coupled_truths, simulated_gains, value_of_sample
-from jaxregret.decision.types import Campaign, Decision, Numbers, Sizing
+from jaxregret.model.records import Campaign, Decision, Numbers, Sizing
 
 MOST_ARMS = 10
 _FINEST_STEP = 0.02  # The value is so flat near its peak that this leaves 0.01% of it.

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jaxregret.batch.intervals import gain_intervals
-from jaxregret.batch.methods import Method
-from jaxregret.decision.conjugate import update
-from jaxregret.decision.types import Campaign, Decision, Details, Numbers
+from jaxregret.analysis.intervals import gain_intervals
+from jaxregret.analysis.methods import Method
+from jaxregret.model.conjugate import update
+from jaxregret.model.records import Campaign, Decision, Details, Numbers
 
 
 def details_of(

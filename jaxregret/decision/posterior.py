@@ -10,8 +10,8 @@ from jax import Array
 from jax.scipy.special import gammaln
 
 from jaxregret.decision.arithmetic import STIRLING, polynomial
-from jaxregret.decision.conjugate import mean_revenue, update
-from jaxregret.decision.types import Arms, Campaign, Cost, Lift, Numbers, Prior, Status
+from jaxregret.model.conjugate import mean_revenue, update
+from jaxregret.model.records import Arms, Campaign, Cost, Lift, Numbers, Prior, Status
 
 _STIRLING_FROM = 8.0  # Five terms of Stirling's series are good to 2e-13 from here on.
 

@@ -11,10 +11,10 @@ import optax
 from jax import Array
 
 from jaxregret.batch.campaigns import as_campaigns, take
-from jaxregret.decision.default_priors import price_shape, relative_variance
 from jaxregret.decision.evidence import log_evidence
 from jaxregret.decision.lift import LOOSEST, log_moments, widest_sd
-from jaxregret.decision.types import Arms, Lift, Numbers, Prior
+from jaxregret.model.default_priors import price_shape, relative_variance
+from jaxregret.model.records import Arms, Lift, Numbers, Prior
 
 FEWEST_CAMPAIGNS = 5
 _BLOCK = 2048  # Campaigns in one compiled call, and in the sample that finds the neighbourhood.

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxregret.batch.box import MOST_SIDES, OPTIMISER, Box
+from jaxregret.analysis.box import MOST_SIDES, OPTIMISER, Box
+from jaxregret.analysis.methods import EXACT
+from jaxregret.analysis.turning import nearest_turn
 from jaxregret.batch.campaigns import as_campaigns, take
 from jaxregret.batch.devices import Chunk, campaign_mesh, map_campaigns
-from jaxregret.batch.methods import EXACT
-from jaxregret.batch.settings import check_names
-from jaxregret.batch.turning import nearest_turn
-from jaxregret.decision.types import Arms, Campaign, Lift, Numbers, Prior, Status
+from jaxregret.model.records import Arms, Campaign, Lift, Numbers, Prior, Status
+from jaxregret.model.settings import check_names
 
 _STARTS, _STEPS = 6, 80
 _SETTLED = 1e-7  # A step this short changes a regret near its peak by about its square.

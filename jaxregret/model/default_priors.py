@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxregret.decision.types import Arms, Numbers, Prior
+from jaxregret.model.records import Arms, Numbers, Prior
 
 
 class Summary(NamedTuple):

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxregret.decision.default_priors import relative_variance
-from jaxregret.decision.types import Arms, Campaign, Numbers
 from jaxregret.errors import quoted
+from jaxregret.model.default_priors import relative_variance
+from jaxregret.model.records import Arms, Campaign, Numbers
 
 _ENOUGH_BUYERS = 20  # Fewer say too little about the spread of prices.
 _SHAPE_FACTOR = 2.5  # How far a given price shape may be from the prices' own.

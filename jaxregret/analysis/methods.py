@@ -13,7 +13,7 @@ from jaxregret.batch.ladder import climb
 from jaxregret.decision.decide import decide_campaign
 from jaxregret.decision.monte_carlo import simulate_campaign
 from jaxregret.decision.sensitivity import campaign_sensitivity, differentiate
-from jaxregret.decision.types import Campaign, Decision, Sensitivity
+from jaxregret.model.records import Campaign, Decision, Sensitivity
 
 
 class Method(NamedTuple):

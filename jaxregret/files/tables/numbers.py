@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jaxregret.errors import InputError, quoted
-from jaxregret.files.table import Table
+from jaxregret.files.tables.table import Table
 
 SAMPLE_ROWS = 100_000
 _CODES = "USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|RUB|TRY|KRW"

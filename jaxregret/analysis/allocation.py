@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from jaxregret.decision.types import Numbers
+from jaxregret.model.records import Numbers
 
 Sizes = tuple[int, ...]
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from jaxregret.analysis.intervals import chance_below
+from jaxregret.analysis.methods import EXACT
 from jaxregret.batch.campaigns import take
-from jaxregret.batch.intervals import chance_below
-from jaxregret.batch.methods import EXACT
-from jaxregret.decision.types import Campaign, Numbers
+from jaxregret.model.records import Campaign, Numbers
 
 _POINTS = 120
 

@@ -9,9 +9,9 @@ from jax.sharding import Mesh
 
 from jaxregret.batch.campaigns import as_campaigns, take
 from jaxregret.batch.ladder import climb
-from jaxregret.batch.settings import check_names, with_settings
 from jaxregret.decision.decide import decide_campaign
-from jaxregret.decision.types import Arms, Campaign, Decision, Lift, Numbers, Prior
+from jaxregret.model.records import Arms, Campaign, Decision, Lift, Numbers, Prior
+from jaxregret.model.settings import check_names, with_settings
 
 _CELLS_AT_ONCE = 4224 * 64  # Rows times arms. For two arms, a whole number of the fast chunks.
 

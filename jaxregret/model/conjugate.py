@@ -1,6 +1,6 @@
 """The model's closed forms. They are plain arithmetic, so they serve NumPy and JAX arrays alike."""
 
-from jaxregret.decision.types import Arms, Campaign, Numbers, Prior
+from jaxregret.model.records import Arms, Campaign, Numbers, Prior
 
 
 def update(arms: Arms, prior: Prior) -> Prior:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from jaxregret.errors import InputError, listed, quoted
-from jaxregret.files.names import folded
-from jaxregret.files.table import Table
+from jaxregret.files.tables.table import Table
+from jaxregret.model.names import folded
 
 _FEW = 16  # Up to here a chain of comparisons beats a list search.
 

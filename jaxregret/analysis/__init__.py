@@ -1,0 +1,1 @@
+"""What is worked out from decisions: intervals, checks, sweeps, test sizes and learned priors."""

@@ -1,0 +1,1 @@
+"""The records, their rules and the closed forms. Nothing here needs JAX."""
