@@ -1,12 +1,13 @@
 """The one error that the command shows without a traceback."""
 
 import difflib
+import reprlib
 from collections.abc import Iterable
 
 MOST_SHOWN = 20  # Faults or candidates in one message.
 
 
-class InputError(Exception):
+class InputError(ValueError):
     """Input that cannot be used. Each argument is one fault, in words."""
 
     def __str__(self) -> str:
@@ -20,6 +21,11 @@ def quoted(text: object) -> str:
     """Users' text inside a message: short, and with control characters made visible."""
     shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text)[:61])
     return f'"{shown}"' if len(str(text)) <= 60 else f'"{shown[:57]}..."'
+
+
+def shown(value: object) -> str:
+    """Any value inside a message."""
+    return quoted(value) if isinstance(value, str) else reprlib.repr(value)
 
 
 def listed(texts: Iterable[object]) -> str:

@@ -7,12 +7,12 @@ from statistics import NormalDist
 
 import numpy as np
 
-from jaxregret.model.records import Numbers
+from jaxregret.model.arrays import HostArray
 
 Sizes = tuple[int, ...]
 
 
-def _moves(sizes: Numbers, factor: float) -> Iterator[Numbers]:
+def _moves(sizes: HostArray, factor: float) -> Iterator[HostArray]:
     for changed in (np.ones(len(sizes), bool), *np.eye(len(sizes), dtype=bool)):
         yield np.where(changed, np.maximum(sizes * factor, sizes + 1), sizes)
         yield np.where(changed, np.minimum(sizes / factor, sizes - 1), sizes)
@@ -29,7 +29,7 @@ def best_sizes(
     """
     known = cache(value)
 
-    def best_of(candidates: list[Numbers]) -> Sizes:
+    def best_of(candidates: list[HostArray]) -> Sizes:
         whole = (tuple(round(max(n, 0)) for n in sizes.tolist()) for sizes in candidates)
         return max((sizes for sizes in whole if sum(sizes) <= audience), key=known)
 
@@ -45,7 +45,7 @@ def best_sizes(
 
 
 def plan_test_and_roll(
-    audience: float, mean: Numbers, prior_sd: Numbers, sd: Numbers
+    audience: float, mean: HostArray, prior_sd: HostArray, sd: HostArray
 ) -> tuple[Sizes, float]:
     """The test sizes and expected profit of Feit and Berman's Test & Roll (2019), for two arms.
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import optax
 
-from jaxregret.model.records import Campaign, Numbers
+from jaxregret.model.arrays import AnyArray
+from jaxregret.model.records import Campaign
 from jaxregret.model.settings import current, with_settings
 
 _INNER_POINTS = 64
@@ -25,7 +26,7 @@ class Box(NamedTuple):
     highs: tuple[float, ...]
     logs: tuple[bool, ...]
 
-    def settings(self, points: Numbers) -> dict[str, Numbers]:
+    def settings(self, points: AnyArray) -> dict[str, AnyArray]:
         """The settings at `[..., sides]` points of the unit cube."""
         sides = [points[..., side] for side in range(len(self.names))]
         return {
@@ -33,11 +34,11 @@ class Box(NamedTuple):
             for name, low, high, log, at in zip(*self, sides, strict=True)
         }
 
-    def apply(self, campaigns: Campaign, shape_follows: Numbers, points: Numbers) -> Campaign:
+    def apply(self, campaigns: Campaign, shape_follows: AnyArray, points: AnyArray) -> Campaign:
         """The campaigns at these points."""
         return with_settings(campaigns, shape_follows, self.settings(points))
 
-    def locate(self, campaigns: Campaign) -> Numbers:
+    def locate(self, campaigns: Campaign) -> AnyArray:
         """The campaigns' own settings as points, which may lie outside the cube."""
         sides = []
         for name, low, high, log in zip(*self, strict=True):
@@ -47,7 +48,7 @@ class Box(NamedTuple):
             sides.append((own - low) / (high - low) if high > low else np.zeros_like(own))
         return np.stack(sides, axis=-1)
 
-    def candidates(self) -> Numbers:
+    def candidates(self) -> AnyArray:
         """Every corner, and points spread evenly inside by a Kronecker sequence."""
         sides = len(self.names)
         inner = np.outer(np.arange(_INNER_POINTS), np.sqrt(_PRIMES[:sides])) + 0.5

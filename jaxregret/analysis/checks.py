@@ -1,14 +1,18 @@
-"""Signs that one campaign's decision rests on less than it seems to. NumPy only."""
+"""Signs that one campaign's decision rests on less than it seems to."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from jaxregret.analysis.methods import EXACT
+from jaxregret.batch.campaigns import take
 from jaxregret.errors import quoted
+from jaxregret.model.arrays import HostArray
 from jaxregret.model.default_priors import relative_variance
-from jaxregret.model.records import Arms, Campaign, Numbers
+from jaxregret.model.experiment import Experiment
+from jaxregret.model.outcome import Check
+from jaxregret.model.records import Arms, Campaign
 
 _ENOUGH_BUYERS = 20  # Fewer say too little about the spread of prices.
 _SHAPE_FACTOR = 2.5  # How far a given price shape may be from the prices' own.
@@ -17,17 +21,28 @@ _SURPRISE, _PULL = 4.0, 0.1  # A conflict is this many sd, and moves an estimate
 _SPLIT_ALARM = 1e-3  # The usual p-value for a sample-ratio alarm.
 
 
-class Check(NamedTuple):
-    """What was found, and what to do about it."""
+def checks_of(experiment: Experiment, best: int) -> list[Check]:
+    """The checks on one campaign's data and priors that fire."""
+    observed, campaigns = experiment.observed, experiment.campaigns
+    campaign, squares = take(campaigns, 0), observed.revenue_squares[0]
 
-    check: str
-    message: str
+    def choose(arms: Arms) -> str | None:
+        other = EXACT.decide(campaigns._replace(arms=take(arms, None))).best[0]
+        return observed.actions.names[other] if other not in (best, -1) else None
+
+    largest = np.zeros_like(squares) if observed.largest is None else observed.largest
+    return [
+        *one_order(campaign.arms, largest, squares, observed.actions.arm_names, choose),
+        *price_spread(campaign.arms, squares, experiment.given.alpha_price[0, 0]),
+        *prior_conflict(campaign),
+        *prior_decides(campaign, observed.actions.names, best),
+    ]
 
 
 def one_order(
     arms: Arms,
-    largest: Numbers,
-    squares: Numbers,
+    largest: HostArray,
+    squares: HostArray,
     names: Sequence[str],
     choose: Callable[[Arms], str | None],
 ) -> Iterator[Check]:
@@ -56,7 +71,7 @@ def one_order(
             )
 
 
-def price_spread(arms: Arms, squares: Numbers, alpha_price: float) -> Iterator[Check]:
+def price_spread(arms: Arms, squares: HostArray, alpha_price: float) -> Iterator[Check]:
     """A given `alpha_price` is far from what the prices show."""
     buyers = arms.buyers.sum()
     spread = float(np.sum(arms.buyers * relative_variance(arms.buyers, arms.revenue, squares)))
@@ -77,7 +92,7 @@ def price_spread(arms: Arms, squares: Numbers, alpha_price: float) -> Iterator[C
 def prior_decides(campaign: Campaign, actions: Sequence[str], best: int) -> Iterator[Check]:
     """The observed averages alone would choose another action."""
     customers, _, revenue = campaign.arms
-    advice = "Test more, or see how much the priors matter with `jaxregret sweep`."
+    advice = "Test more, or sweep the priors to see how much they matter."
     if (customers == 0).any():
         untested = actions[customers.argmin()]
         yield Check(
@@ -123,7 +138,7 @@ def prior_conflict(campaign: Campaign) -> Iterator[Check]:
             )
 
 
-def split(customers: Numbers, planned: Numbers) -> Iterator[Check]:
+def split(customers: HostArray, planned: HostArray) -> Iterator[Check]:
     """The arms' sizes contradict the planned shares, by Pearson's chi-squared test."""
     if customers.sum() == 0:
         return

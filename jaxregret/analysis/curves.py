@@ -5,12 +5,14 @@ import numpy as np
 from jaxregret.analysis.intervals import chance_below
 from jaxregret.analysis.methods import EXACT
 from jaxregret.batch.campaigns import take
-from jaxregret.model.records import Campaign, Numbers
+from jaxregret.model.arrays import HostArray
+from jaxregret.model.outcome import Outcome
+from jaxregret.model.records import Campaign
 
 _POINTS = 120
 
 
-def gain_densities(campaigns: Campaign, intervals: Numbers) -> tuple[Numbers, Numbers]:
+def gain_densities(campaigns: Campaign, intervals: HostArray) -> tuple[HostArray, HostArray]:
     """Gains, and each one's density, as `[arms - 1, points]`. `intervals` are the 95% ones."""
     low, high = intervals[1:].T
     edges = np.linspace(low - 0.4 * (high - low), high + 0.4 * (high - low), _POINTS + 1, axis=1)
@@ -21,11 +23,15 @@ def gain_densities(campaigns: Campaign, intervals: Numbers) -> tuple[Numbers, Nu
     return (edges[:, 1:] + edges[:, :-1]) / 2, np.maximum(np.diff(below), 0) / np.diff(edges)
 
 
-def regret_by_cost(
-    campaigns: Campaign, arm: int, low: float, high: float
-) -> tuple[Numbers, Numbers]:
-    """Costs of one arm, and every action's regret at each."""
-    costs = np.linspace(low, high, _POINTS)
+def regret_by_cost(campaigns: Campaign, outcome: Outcome) -> tuple[HostArray, HostArray]:
+    """The contender's costs around its turning point and up to its present one, and the regrets there."""
+    arm = outcome.contender
+    reach = 0.6 * np.ptp(outcome.details.gain_interval[arm])
+    turn, now = outcome.details.turning_cost[arm], outcome.campaign.cost[arm]
+    lowest = min(turn - reach, now)
+    costs = np.linspace(
+        max(lowest, 0) if min(turn, now) >= 0 else lowest, max(turn + reach, now), _POINTS
+    )
     repeated = take(campaigns, np.zeros(_POINTS, int))
     repeated.cost[:, arm] = costs
     return costs, EXACT.decide(repeated).regret

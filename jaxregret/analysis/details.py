@@ -4,18 +4,20 @@ import numpy as np
 
 from jaxregret.analysis.intervals import gain_intervals
 from jaxregret.analysis.methods import Method
+from jaxregret.model.arrays import HostArray
 from jaxregret.model.conjugate import update
-from jaxregret.model.records import Campaign, Decision, Details, Numbers
+from jaxregret.model.outcome import Details
+from jaxregret.model.records import Campaign, Decision
 
 
 def details_of(
-    campaigns: Campaign, shape_follows: Numbers, decision: Decision, method: Method
+    campaigns: Campaign, shape_follows: HostArray, decision: Decision, method: Method
 ) -> Details:
     """`shape_follows` marks the campaigns whose `rate_shape` moves with their `alpha_price`."""
     profit, cost = decision.expected_profit, campaigns.cost
     others = np.where(np.eye(cost.shape[1], dtype=bool), -np.inf, profit[:, None, :])
 
-    def tying(rival: Numbers) -> Numbers:
+    def tying(rival: HostArray) -> HostArray:
         tie = cost + profit - rival
         return np.where(np.abs(tie) <= 1e-14 * (np.abs(cost) + np.abs(profit)), 0, tie)
 
@@ -28,7 +30,7 @@ def details_of(
     slopes = {name: by.sum(axis=2) for name, by in by_arm.items()} | {"margin": found.margin}
     swings = {name: (by * values[name][:, None]).sum(axis=2) for name, by in by_arm.items()}
     swings["margin"] = found.margin * campaigns.margin[:, None]
-    if campaigns.lift is not None:
+    if found.lift is not None:
         slopes |= {"lift_mean": found.lift.mean[..., 1:].sum(axis=2), "lift_sd": found.lift.sd}
         swings["lift_mean"] = (found.lift.mean * campaigns.lift.mean[:, None]).sum(axis=2)
         swings["lift_sd"] = found.lift.sd * campaigns.lift.sd[:, None]

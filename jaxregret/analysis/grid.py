@@ -8,55 +8,61 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jaxregret.batch.campaigns import as_campaigns, take
-from jaxregret.batch.ladder import climb
+from jaxregret.batch.ladder import FAST_CHUNK, climb
 from jaxregret.decision.decide import decide_campaign
-from jaxregret.model.records import Arms, Campaign, Decision, Lift, Numbers, Prior
-from jaxregret.model.settings import check_names, with_settings
+from jaxregret.decision.posterior import Posterior
+from jaxregret.model.arrays import ArrayLike, HostArray
+from jaxregret.model.default_priors import is_completed
+from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior
+from jaxregret.model.settings import Axis, Range, axes_of, by_position, with_settings
 
-_CELLS_AT_ONCE = 4224 * 64  # Rows times arms. For two arms, a whole number of the fast chunks.
+_CELLS_AT_ONCE = (
+    FAST_CHUNK * 64
+)  # Rows times arms. For two arms, a whole number of the fast chunks.
 
 
 class SweepPiece(NamedTuple):
     """Consecutive rows of a sweep: each row's campaign, its settings and its decision."""
 
-    campaign: Numbers
-    settings: dict[str, Numbers]
-    decision: Decision
+    campaign: HostArray
+    settings: dict[str, HostArray]
+    decision: Decision[HostArray]
 
 
 def sweep_campaigns(
     campaigns: Campaign,
-    shape_follows: Numbers,
-    axes: Mapping[str, Numbers],
+    shape_follows: HostArray,
+    axes: Mapping[str, Axis],
     chunk_size: int | None = None,
     mesh: Mesh | None = None,
 ) -> Iterator[SweepPiece]:
     """`sweep` for inputs that are already checked."""
     count, arms = campaigns.cost.shape
-    shape = (count, *map(len, axes.values()))
+    shape = (count, *(len(axis.values) for axis in axes.values()))
     total, step = math.prod(shape), _CELLS_AT_ONCE // arms
     for start in range(0, total, step):
         rows, *positions = np.unravel_index(np.arange(start, min(start + step, total)), shape)
-        settings = {name: axes[name][at] for name, at in zip(axes, positions, strict=True)}
+        settings = {name: axes[name].values[at] for name, at in zip(axes, positions, strict=True)}
         varied = with_settings(take(campaigns, rows), shape_follows[rows], settings)
         yield SweepPiece(rows, settings, climb(decide_campaign, varied, chunk_size, mesh))
 
 
 def sweep(
     arms: Arms,
-    prior: Prior,
-    cost: Numbers,
-    vary: Mapping[str, Numbers],
+    prior: Prior | Posterior,
+    cost: ArrayLike | Cost,
+    vary: Mapping[str, ArrayLike | Range],
     *,
-    margin: Numbers = 1.0,
+    margin: ArrayLike = 1.0,
     lift: Lift | None = None,
     chunk_size: int | None = None,
     mesh: Mesh | None = None,
 ) -> Iterator[SweepPiece]:
     """Decide every campaign at every combination of the values in `vary`.
 
-    The inputs are those of `decide_batch`. Rows come in pieces, so the grid is never whole in
-    memory. The campaign changes slowest, and the last name fastest.
+    The inputs are those of `decide_batch`, or of `decide` for one campaign. Rows come in pieces, so
+    the grid is never whole in memory. The campaign changes slowest, and the last name fastest. A
+    `rate_shape` that was left out, or that `summarize` made, moves with `alpha_price`.
 
     Args:
         vary: Values by name: a field of `Prior`, `prior_mean`, `prior_strength`, `margin`,
@@ -67,10 +73,43 @@ def sweep(
     >>> piece.decision.best.tolist()
     [1, 0]
     """
+    campaigns, shape_follows, axes = to_vary(arms, prior, cost, margin, lift, vary, "vary")
+    return sweep_campaigns(campaigns, shape_follows, axes, chunk_size, mesh)
+
+
+def to_vary(
+    arms: Arms,
+    prior: Prior | Posterior,
+    cost: ArrayLike | Cost,
+    margin: ArrayLike,
+    lift: Lift | None,
+    vary: Mapping[str, ArrayLike | Range],
+    keyword: str,
+) -> tuple[Campaign, HostArray, dict[str, Axis]]:
+    """Checked campaigns, where their `rate_shape` follows `alpha_price`, and the axes."""
+    if np.ndim(arms.customers) == 1:
+        arms = Arms(*(np.asarray(field)[None] for field in arms))
     campaigns = as_campaigns(arms, prior, cost, margin, lift)
-    check_names(vary, campaigns.cost.shape[1])
-    axes = {name: np.asarray(values, np.float64) for name, values in vary.items()}
-    for name, values in axes.items():
-        if values.ndim != 1 or values.size == 0:
-            raise ValueError(f"The values of {name} have shape {values.shape}, but must be a list.")
-    return sweep_campaigns(campaigns, np.zeros(len(campaigns.cost), bool), axes, chunk_size, mesh)
+    indices = [str(arm) for arm in range(campaigns.cost.shape[1])]
+    axes = by_position(axes_of(vary, keyword), indices, keyword)
+    return campaigns, is_completed(campaigns.arms, campaigns.prior), axes
+
+
+class MeanRegret:
+    """The mean over campaigns of each action's regret, at each point of a grid."""
+
+    def __init__(self, shape: tuple[int, ...], actions: int) -> None:
+        self.shape, self.rows = shape, 0
+        self._sums, self._counts = np.zeros((math.prod(shape), actions)), np.zeros(math.prod(shape))
+
+    def add(self, regret: HostArray, answered: HostArray) -> None:
+        """Count in the sweep's next rows."""
+        points = (self.rows + np.flatnonzero(answered)) % len(self._counts)
+        np.add.at(self._sums, points, regret[answered])
+        np.add.at(self._counts, points, 1)
+        self.rows += len(regret)
+
+    def values(self) -> HostArray:
+        """`[*shape, actions]`, NaN where no campaign has an answer."""
+        with np.errstate(invalid="ignore"):
+            return (self._sums / self._counts[:, None]).reshape(*self.shape, -1)

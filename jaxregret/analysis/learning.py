@@ -11,10 +11,13 @@ import optax
 from jax import Array
 
 from jaxregret.batch.campaigns import as_campaigns, take
+from jaxregret.decision.boundary import on_the_host
 from jaxregret.decision.evidence import log_evidence
 from jaxregret.decision.lift import LOOSEST, log_moments, widest_sd
+from jaxregret.errors import InputError
+from jaxregret.model.arrays import ArrayLike, HostArray
 from jaxregret.model.default_priors import price_shape, relative_variance
-from jaxregret.model.records import Arms, Lift, Numbers, Prior
+from jaxregret.model.records import Arms, Lift, Prior
 
 FEWEST_CAMPAIGNS = 5
 _BLOCK = 2048  # Campaigns in one compiled call, and in the sample that finds the neighbourhood.
@@ -45,9 +48,7 @@ def _capped(log_value: Array, ceiling: float) -> Array:
     return 1 / (jnp.exp(-log_value) + 1 / ceiling)
 
 
-def _prior(
-    buyers: Numbers, odds: Numbers, price_weight: Numbers, price: Numbers, shape: Numbers
-) -> Prior:
+def _prior(buyers: Array, odds: Array, price_weight: Array, price: Array, shape: Array) -> Prior:
     """Priors from their means, and the weight of each."""
     return Prior(
         *jnp.broadcast_arrays(
@@ -90,12 +91,14 @@ def _penalty(free: Array, guess: Array) -> Array:
     return jnp.sum(((free - guess)[:-1] / _GUESS_SD) ** 2) / 2 + boundary
 
 
-def _maximise(model: Model, guess: Numbers, fixed: Any, arms: Arms) -> tuple[Numbers, bool, int]:
+def _maximise(
+    model: Model, guess: HostArray, fixed: Any, arms: Arms
+) -> tuple[HostArray, bool, int]:
     """L-BFGS on a random block of the campaigns, and then on all with the curvature it has learned."""
     total = len(arms.customers)
     order = np.random.default_rng(0).permutation(total)
 
-    def loss(free: Numbers, count: int) -> tuple[float, Numbers]:
+    def loss(free: HostArray, count: int) -> tuple[float, HostArray]:
         parts = [_penalty(free, guess)]
         for start in range(0, count, _BLOCK):
             rows = np.arange(start, start + _BLOCK)
@@ -132,7 +135,7 @@ def _maximise(model: Model, guess: Numbers, fixed: Any, arms: Arms) -> tuple[Num
     return free, settled, steps
 
 
-def _with_uncertain_mean(lift: Lift, arms: Arms, shape: Numbers) -> Lift:
+def _with_uncertain_mean(lift: Lift, arms: Arms, shape: HostArray) -> Lift:
     """Widen the lift by the error of its learned mean, which is large when campaigns are few."""
     rate = (arms.buyers.sum(axis=1, keepdims=True) + 0.5) / (
         arms.customers.sum(axis=1, keepdims=True) + 1
@@ -144,7 +147,7 @@ def _with_uncertain_mean(lift: Lift, arms: Arms, shape: Numbers) -> Lift:
     )
 
 
-def fit_priors(arms: Arms, revenue_squares: Numbers = None) -> Learned:
+def fit_priors(arms: Arms, revenue_squares: ArrayLike | None = None) -> Learned:
     """Learn how campaigns differ from one another, and the usual size and spread of the lift.
 
     Args:
@@ -159,11 +162,11 @@ def fit_priors(arms: Arms, revenue_squares: Numbers = None) -> Learned:
     if not np.all(
         (buyers >= 0) & (buyers <= customers) & (revenue >= 0) & np.isfinite(customers + revenue)
     ):
-        raise ValueError(
+        raise InputError(
             "Every arm needs 0 <= buyers <= customers, and a finite revenue of 0 or more."
         )
     if (selling := int(np.sum(revenue.sum(axis=1) > 0))) < FEWEST_CAMPAIGNS:
-        raise ValueError(
+        raise InputError(
             f"The history is too short to learn from: it has revenue in {selling} campaigns, "
             f"and it takes at least {FEWEST_CAMPAIGNS}."
         )
@@ -176,21 +179,21 @@ def fit_priors(arms: Arms, revenue_squares: Numbers = None) -> Learned:
     odds = buyers.sum() / max(customers.sum() - buyers.sum(), 0.5)
     guess = np.array([*np.log([3, odds, revenue.sum() / buyers.sum(), 2, 10]), 0, -1])
     fixed = np.full(buyers.shape[1], shape)
-    with jax.enable_x64(True):
+    with on_the_host():
         free, converged, steps = _maximise(_history, guess, fixed, arms)
         prior, lift = jax.device_get(jax.jit(_history)(free, fixed))
     lift = _with_uncertain_mean(Lift(float(lift.mean[1]), lift.sd), arms, prior.alpha_price)
     return Learned(Prior(*(float(field[0]) for field in prior)), lift, converged, steps)
 
 
-def fit_segments(arms: Arms, revenue_squares: Numbers) -> Learned:
+def fit_segments(arms: Arms, revenue_squares: HostArray) -> Learned:
     """Priors by arm that let the segments of one test borrow from the whole, as far as they agree."""
     whole = Arms(*(field.sum(axis=0) for field in arms))
     typical = whole.revenue.sum() / whole.buyers.sum()
     odds = (whole.buyers + 0.5) / (whole.customers - whole.buyers + 0.5)
     shape = price_shape(whole, revenue_squares.sum(axis=0))
     fixed = odds, (np.maximum(whole.revenue, 0) + typical) / (whole.buyers + 1), shape
-    with jax.enable_x64(True):
+    with on_the_host():
         free, converged, steps = _maximise(
             _segments, np.array([np.log(10), np.log(30), -1]), fixed, arms
         )

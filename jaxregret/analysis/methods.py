@@ -2,18 +2,27 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 
 from jaxregret.batch.campaigns import take
 from jaxregret.batch.ladder import climb
+from jaxregret.caller import caller
+from jaxregret.decision.boundary import on_the_host
 from jaxregret.decision.decide import decide_campaign
 from jaxregret.decision.monte_carlo import simulate_campaign
+from jaxregret.decision.sampling import blocks_of
 from jaxregret.decision.sensitivity import campaign_sensitivity, differentiate
+from jaxregret.model.arrays import HostArray
 from jaxregret.model.records import Campaign, Decision, Sensitivity
+
+Simulation = tuple[int, int]  # The seed, and the number of draws.
+
+_ROUND = 2**21  # Draws in one compiled call, which Ctrl-C cannot stop.
 
 
 class Method(NamedTuple):
@@ -27,18 +36,46 @@ class Method(NamedTuple):
 EXACT = Method(partial(climb, decide_campaign), partial(climb, campaign_sensitivity), 1e-8)
 
 
-def monte_carlo(seed: int, num_samples: int) -> Method:
-    """Every campaign sees the same random numbers."""
+def _running_mean(done: int, mean: HostArray, new: HostArray) -> HostArray:
+    """Of the integers, `best` is the same in every round, and the worst `status` stays."""
+    return mean + (new - mean) / (done + 1) if new.dtype.kind == "f" else np.maximum(mean, new)
 
-    def simulate(campaign: Campaign) -> Decision:
-        decision: Decision = simulate_campaign(jax.random.key(seed), campaign, num_samples)
+
+def method_of(simulation: Simulation | None) -> Method:
+    """The exact method, unless there is a simulation."""
+    return EXACT if simulation is None else _monte_carlo(*simulation)
+
+
+@lru_cache(maxsize=8)
+def _monte_carlo(seed: int, num_samples: int) -> Method:
+    """Every campaign sees the same random numbers. Many draws are made in rounds, and averaged."""
+    rounds, size = blocks_of(num_samples, _ROUND)
+
+    def simulate(key: Array, campaign: Campaign) -> Decision:
+        decision: Decision = simulate_campaign(key, campaign, size)
         return decision
 
-    def each(function: Callable[[Campaign], Any], campaigns: Campaign) -> Any:
-        with jax.enable_x64(True):
-            results = [function(take(campaigns, at)) for at in range(len(campaigns.cost))]
-            return jax.tree.map(lambda *leaves: np.stack(leaves), *results)
+    @jax.jit
+    def slopes(key: Array, campaign: Campaign) -> Sensitivity:
+        return differentiate(partial(simulate, key), campaign)
 
-    slopes = jax.jit(partial(differentiate, simulate))
+    def each(function: Callable[[Array, Campaign], Any], campaigns: Campaign) -> Any:
+        results, count = [], len(campaigns.cost)
+        with on_the_host(), caller().progress("Simulating", count * rounds) as advance:
+            key = jax.random.key(seed)
+            for at in range(count):
+                campaign, mean = take(campaigns, at), None
+                for done in range(rounds):
+                    own_key = jax.random.fold_in(key, done) if rounds > 1 else key
+                    found = jax.device_get(function(own_key, campaign))
+                    mean = jax.tree.map(partial(_running_mean, done), mean or found, found)
+                    advance(1)
+                results.append(mean)
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *results)
+
+    def decide(campaigns: Campaign) -> Decision:
+        found: Decision = each(simulate, campaigns)
+        return found._replace(error=found.error / math.sqrt(rounds))
+
     precision = max(0.02 / math.sqrt(num_samples), 1 / num_samples)
-    return Method(partial(each, simulate), partial(each, slopes), precision)
+    return Method(decide, partial(each, slopes), precision)

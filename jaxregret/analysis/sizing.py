@@ -8,10 +8,19 @@ import jax
 import numpy as np
 
 from jaxregret.analysis.allocation import Sizes, best_sizes
-from jaxregret.decision.preposterior import coupled_truths, simulated_gains, value_of_sample
-from jaxregret.model.records import Campaign, Decision, Numbers, Sizing
+from jaxregret.decision.boundary import on_the_host
+from jaxregret.decision.preposterior import (
+    coupled_truths,
+    net_value,
+    simulated_gains,
+    value_of_sample,
+)
+from jaxregret.errors import InputError
+from jaxregret.model.arrays import AnyArray
+from jaxregret.model.outcome import Sizing
+from jaxregret.model.records import Campaign, Decision
 
-MOST_ARMS = 10
+_MOST_ARMS = 10
 _FINEST_STEP = 0.02  # The value is so flat near its peak that this leaves 0.01% of it.
 _SUM_ERROR = 5e-3  # The sum's error as a share of the test's gross value; see the tests.
 # Testing the best action alone forgoes nothing, so some test is nearly always worth a trifle.
@@ -21,18 +30,21 @@ _TRUTHS, _REPEATS = 4096, 32
 
 def size_test(campaign: Campaign, decision: Decision, audience: float) -> Sizing:
     """The best further test for one NumPy campaign. Its customers come out of the audience."""
+    if (arms := len(campaign.cost)) > _MOST_ARMS:
+        raise InputError(f"A test can be sized for up to {_MOST_ARMS} arms, and this has {arms}.")
     forgone = decision.expected_profit[decision.best] - decision.expected_profit
 
-    def net(sizes: Sizes, gain: Numbers) -> float:
-        return float((audience - sum(sizes)) * gain - forgone @ sizes) if any(sizes) else 0.0
+    def net(sizes: Sizes, gain: AnyArray) -> float:
+        value = net_value(gain, decision.expected_profit, np.array(sizes), audience)
+        return float(value) if any(sizes) else 0.0
 
-    def gains(sizes: Sizes, seed: int, truths: Numbers = None) -> Numbers:
+    def gains(sizes: Sizes, seed: int, truths: AnyArray = None) -> AnyArray:
         truth_key, test_key = jax.random.split(jax.random.key(seed))
         truths = coupled_truths(truth_key, campaign, _TRUTHS) if truths is None else truths
         return simulated_gains(test_key, campaign, truths, np.array(sizes, float))
 
     search = partial(best_sizes, arms=len(forgone), audience=audience)
-    with jax.enable_x64(True):
+    with on_the_host():
         if campaign.lift is None:
             sizes, value = search(
                 lambda n: net(n, value_of_sample(campaign, np.array(n, float))), finest=_FINEST_STEP

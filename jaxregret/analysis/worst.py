@@ -2,61 +2,45 @@
 
 from collections.abc import Collection, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 
 from jaxregret.analysis.box import MOST_SIDES, OPTIMISER, Box
+from jaxregret.analysis.grid import to_vary
 from jaxregret.analysis.methods import EXACT
 from jaxregret.analysis.turning import nearest_turn
-from jaxregret.batch.campaigns import as_campaigns, take
+from jaxregret.batch.campaigns import take
 from jaxregret.batch.devices import Chunk, campaign_mesh, map_campaigns
-from jaxregret.model.records import Arms, Campaign, Lift, Numbers, Prior, Status
-from jaxregret.model.settings import check_names
+from jaxregret.decision.boundary import on_the_host
+from jaxregret.decision.posterior import Posterior
+from jaxregret.errors import InputError
+from jaxregret.model.arrays import ArrayLike, HostArray
+from jaxregret.model.outcome import WorstCase
+from jaxregret.model.records import Arms, Campaign, Cost, Lift, Prior, Status
+from jaxregret.model.settings import Axis
 
 _STARTS, _STEPS = 6, 80
 _SETTLED = 1e-7  # A step this short changes a regret near its peak by about its square.
 _POINTS_AT_ONCE = 100_000
 
 
-class WorstCase(NamedTuple):
-    """What the box can do to each campaign. Every array starts with `[campaigns]`.
-
-    Attributes:
-        best: The best action at the campaign's own settings.
-        turns_to: The best action at `nearest`, or -1 where no setting turns the decision.
-        nearest: The nearest setting that turns it, each side of the box counting as 1; else NaN.
-        max_regret: Each action's largest regret in the box, `[campaigns, arms]`.
-        worst: The settings at which it has that regret, each `[campaigns, arms]`.
-        minimax: The action whose largest regret is least.
-        status: Not 0 where the campaign, or some setting in the box, cannot be decided.
-    """
-
-    best: Numbers
-    turns_to: Numbers
-    nearest: dict[str, Numbers]
-    max_regret: Numbers
-    worst: dict[str, Numbers]
-    minimax: Numbers
-    status: Numbers
-
-
 @partial(jax.jit, static_argnames="box")
 def _pull_back(
-    box: Box, campaigns: Campaign, shape_follows: Numbers, points: Numbers, slopes: Campaign
-) -> Numbers:
+    box: Box, campaigns: Campaign, shape_follows: HostArray, points: HostArray, slopes: Campaign
+) -> HostArray:
     """The chain rule, from derivatives in the inputs to derivatives in the points."""
 
-    def inputs(points: Numbers) -> Campaign:
+    def inputs(points: HostArray) -> Campaign:
         return box.apply(campaigns, shape_follows, points)._replace(arms=slopes.arms)
 
     return jax.vjp(inputs, points)[1](slopes)[0]
 
 
 def _ascend(
-    box: Box, campaigns: Campaign, shape_follows: Numbers, points: Numbers, actions: Numbers
-) -> tuple[Numbers, Numbers]:
+    box: Box, campaigns: Campaign, shape_follows: HostArray, points: HostArray, actions: HostArray
+) -> tuple[HostArray, HostArray]:
     """The highest regret that Optax finds for each row's action from its start, and where."""
     peaks, peak_points = np.full(len(points), -np.inf), points.copy()
     varied = box.apply(campaigns, shape_follows, points)
@@ -85,7 +69,7 @@ def _ascend(
     return peaks, peak_points
 
 
-def _search(box: Box, campaigns: Campaign, shape_follows: Numbers) -> WorstCase:
+def _search(box: Box, campaigns: Campaign, shape_follows: HostArray) -> WorstCase:
     count, arms = campaigns.cost.shape
     candidates, own = box.candidates(), EXACT.decide(campaigns)
     rows, points = np.repeat(np.arange(count), len(candidates)), np.tile(candidates, (count, 1))
@@ -105,7 +89,7 @@ def _search(box: Box, campaigns: Campaign, shape_follows: Numbers) -> WorstCase:
     worst = np.take_along_axis(points, peaks.argmax(axis=1)[:, None, :, None], axis=1)[:, 0]
 
     mesh = campaign_mesh(None)
-    questions = (campaigns, shape_follows, box.locate(campaigns), own.best)
+    questions: Any = (campaigns, shape_follows, box.locate(campaigns), own.best)
     nearest, turns_to = map_campaigns(nearest_turn, box, questions, Chunk(16).on(mesh, None), mesh)
     return WorstCase(
         best=np.where(fine, own.best, -1),
@@ -118,10 +102,10 @@ def _search(box: Box, campaigns: Campaign, shape_follows: Numbers) -> WorstCase:
     )
 
 
-def search_box(box: Box, campaigns: Campaign, shape_follows: Numbers) -> WorstCase:
+def search_box(box: Box, campaigns: Campaign, shape_follows: HostArray) -> WorstCase:
     """`worst_case` for inputs that are already checked."""
     step = max(1, _POINTS_AT_ONCE // len(box.candidates()))
-    with jax.enable_x64(True), np.errstate(all="ignore"):
+    with on_the_host(), np.errstate(all="ignore"):
         parts = [
             _search(box, *take((campaigns, shape_follows), slice(start, start + step)))
             for start in range(0, len(campaigns.cost), step)
@@ -130,32 +114,30 @@ def search_box(box: Box, campaigns: Campaign, shape_follows: Numbers) -> WorstCa
     return found
 
 
-def as_box(ranges: Mapping[str, Numbers], log: Collection[str]) -> Box:
-    """The box that these values span."""
-    if len(ranges) > MOST_SIDES:
-        raise ValueError(f"The box has {len(ranges)} sides, but the limit is {MOST_SIDES}.")
-    lows, highs = (
-        tuple(float(end(values)) for values in ranges.values()) for end in (np.min, np.max)
-    )
-    for name in log:
-        if name not in ranges or np.min(ranges[name]) <= 0:
-            raise ValueError(f"{name!r} is in log, so it needs a range above 0.")
-    return Box(tuple(ranges), lows, highs, tuple(name in log for name in ranges))
+def as_box(axes: Mapping[str, Axis]) -> Box:
+    """The box that these axes span."""
+    if len(axes) > MOST_SIDES:
+        raise InputError(
+            f"The worst case is searched over {MOST_SIDES} inputs at most, not {len(axes)}."
+        )
+    sides = axes.values()
+    lows, highs = (tuple(float(end(side.values)) for side in sides) for end in (np.min, np.max))
+    return Box(tuple(axes), lows, highs, tuple(side.log for side in sides))
 
 
 def worst_case(
     arms: Arms,
-    prior: Prior,
-    cost: Numbers,
-    ranges: Mapping[str, Numbers],
+    prior: Prior | Posterior,
+    cost: ArrayLike | Cost,
+    ranges: Mapping[str, ArrayLike],
     *,
-    margin: Numbers = 1.0,
+    margin: ArrayLike = 1.0,
     lift: Lift | None = None,
     log: Collection[str] = (),
 ) -> WorstCase:
     """Search a box of settings by gradient, for the largest regrets and the nearest turn.
 
-    The inputs are those of `decide_batch`.
+    The inputs are those of `sweep`.
 
     Args:
         ranges: `(low, high)` by name. The names are those of `sweep`.
@@ -166,8 +148,11 @@ def worst_case(
     >>> found.turns_to.tolist(), found.nearest["unit_cost"].round(3).tolist()
     ([0], [1.663])
     """
-    campaigns = as_campaigns(arms, prior, cost, margin, lift)
-    check_names(ranges, campaigns.cost.shape[1])
+    campaigns, shape_follows, axes = to_vary(arms, prior, cost, margin, lift, ranges, "ranges")
     if len(campaigns.cost) == 0:
-        raise ValueError("There are no campaigns.")
-    return search_box(as_box(ranges, log), campaigns, np.zeros(len(campaigns.cost), bool))
+        raise InputError("There are no campaigns.")
+    for name in log:
+        if name not in axes or axes[name].values.min() <= 0:
+            raise InputError(f"{name!r} is in log, so it needs a range above 0.")
+        axes[name] = axes[name]._replace(log=True)
+    return search_box(as_box(axes), campaigns, shape_follows)

@@ -1,1 +1,1 @@
-"""Many campaigns at once, from NumPy: chunks, devices, grids and searches."""
+"""Many campaigns at once, from NumPy: chunks, devices, and the ladder of resolutions."""

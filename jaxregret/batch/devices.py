@@ -13,6 +13,8 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from jaxregret.batch.campaigns import Tree, take
 from jaxregret.batch.traces import kept
+from jaxregret.decision.boundary import on_the_host
+from jaxregret.errors import InputError
 
 Result = TypeVar("Result")
 
@@ -45,7 +47,7 @@ class Chunk(NamedTuple):
         if limit is None or limit >= mesh.size * chunk.block * chunk.steps:
             return chunk
         if limit < 1:
-            raise ValueError(f"chunk_size is {limit}, but must be at least 1.")
+            raise InputError(f"chunk_size is {limit}, but must be at least 1.")
         return Chunk(-(-limit // mesh.size))
 
 
@@ -104,7 +106,7 @@ def map_campaigns(
             if whole
             else np.arange(start, start + rows).clip(max=count - 1)
         )
-        with jax.enable_x64(True):
+        with on_the_host():
             return take(jax.device_get(program(take(campaigns, index))), slice(count - start))
 
     first = run(0)

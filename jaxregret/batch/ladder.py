@@ -11,13 +11,15 @@ from jax.sharding import Mesh
 from jaxregret.batch.campaigns import as_campaigns, take
 from jaxregret.batch.devices import Chunk, campaign_mesh, map_campaigns
 from jaxregret.decision.decide import Resolution, decide_campaign, has_fast_method
+from jaxregret.decision.posterior import Posterior
 from jaxregret.decision.sensitivity import campaign_sensitivity
+from jaxregret.model.arrays import ArrayLike, HostArray
 from jaxregret.model.records import (
     Arms,
     Campaign,
+    Cost,
     Decision,
     Lift,
-    Numbers,
     Prior,
     Sensitivity,
     Status,
@@ -33,6 +35,7 @@ _CHUNKS: dict[Resolution, Chunk] = {
     "fine": Chunk(8),
     "finest": Chunk(1),
 }
+FAST_CHUNK = _CHUNKS["fast"].block * _CHUNKS["fast"].steps
 _FEW = 16
 _NESTED_WORK = 20  # How many times larger the arrays of an uncertain cost are.
 _PROMISED_ERROR = 1e-6  # As a share of the sum of the regrets.
@@ -78,7 +81,7 @@ def climb(
     return result
 
 
-def _apart(solve: Callable[[Campaign], Result], campaigns: Campaign, known: Numbers) -> Result:
+def _apart(solve: Callable[[Campaign], Result], campaigns: Campaign, known: HostArray) -> Result:
     """Campaigns with known costs are a thousand times quicker, so they are solved on their own."""
     plain = solve(take(campaigns, known)._replace(cost_sd=None))
     if isinstance(plain, Sensitivity):
@@ -99,19 +102,20 @@ def _unfinished(result: Decision | Sensitivity) -> np.ndarray:
 
 def decide_batch(
     arms: Arms,
-    prior: Prior,
-    cost: Numbers,
+    prior: Prior | Posterior,
+    cost: ArrayLike | Cost,
     *,
-    margin: Numbers = 1.0,
+    margin: ArrayLike = 1.0,
     lift: Lift | None = None,
     chunk_size: int | None = None,
     mesh: Mesh | None = None,
-) -> Decision:
+) -> Decision[HostArray]:
     """`decide` for many campaigns, from NumPy to NumPy, in float64, on every local device.
 
     Args:
         arms: Each field `[campaigns, arms]`.
-        prior: Each field a scalar, `[campaigns]` or `[campaigns, arms]`.
+        prior: Each field a scalar, `[campaigns]`, `[arms]` or `[campaigns, arms]`. With as many
+            campaigns as arms, write `[campaigns, 1]` or `[1, arms]`. A `Posterior` is per arm.
         cost: `[arms]` or `[campaigns, arms]`, or a `Cost` of two such.
         margin: A scalar or `[campaigns]`.
         lift: Its `mean` a scalar or shaped like `cost`, and its `sd` like `margin`.
@@ -128,14 +132,14 @@ def decide_batch(
 
 def sensitivity_batch(
     arms: Arms,
-    prior: Prior,
-    cost: Numbers,
+    prior: Prior | Posterior,
+    cost: ArrayLike | Cost,
     *,
-    margin: Numbers = 1.0,
+    margin: ArrayLike = 1.0,
     lift: Lift | None = None,
     chunk_size: int | None = None,
     mesh: Mesh | None = None,
-) -> Sensitivity:
+) -> Sensitivity[HostArray]:
     """`sensitivity` as `decide_batch` runs it. Derivatives in priors are `[campaigns, actions, arms]`."""
     return climb(
         campaign_sensitivity, as_campaigns(arms, prior, cost, margin, lift), chunk_size, mesh

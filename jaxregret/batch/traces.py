@@ -15,27 +15,28 @@ from typing import Any
 import jax
 from jax import export
 
-from jaxregret.model import records as types
+from jaxregret.caller import caller
+from jaxregret.model.records import Arms, Campaign, Decision, Lift, Prior, Sensitivity
 
-_folder: Path | None = None
+_registered: set[type] = set()
 
 
-def keep_in(folder: Path) -> None:
-    """Keep traces in this folder from now on. Until then, none are kept."""
-    global _folder
-    if _folder is None:
-        for name, record in vars(types).items():
-            if isinstance(record, type) and hasattr(record, "_fields"):
-                export.register_namedtuple_serialization(record, serialized_name=name)
-    _folder = folder
+def register(*records: type) -> None:
+    """Let `jax.export` serialise these. Their names are in users' stored programs, so they stay."""
+    for record in set(records) - _registered:
+        name = f"jaxregret.{record.__name__}"
+        export.register_namedtuple_serialization(record, serialized_name=name)
+        _registered.add(record)
 
 
 @cache
 def _code() -> bytes:
     """A digest of all that a trace depends on, besides its arguments."""
-    package = Path(__file__).parents[1]
-    digest = hashlib.sha256(f"{jax.__version__} {jax.default_backend()}".encode())
-    for source in sorted([*package.glob("decision/**/*.py"), *package.glob("batch/*.py")]):
+    from importlib.metadata import version
+
+    libraries = f"{jax.__version__} {version('optax')} {jax.default_backend()}"
+    digest = hashlib.sha256(libraries.encode())
+    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.digest()
 
@@ -44,12 +45,11 @@ def kept(function: Callable[[Any], Any], name: str) -> Callable[[Any], Any]:
     """`function`, which is traced once for each name and shape of argument, not once a process."""
 
     def call(argument: Any) -> Any:
-        if _folder is None:
+        if (folder := caller().cache_folder) is None:
             return function(argument)
+        register(Arms, Campaign, Decision, Lift, Prior, Sensitivity)
         shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), argument)
-        path = (
-            _folder / f"trace-{hashlib.sha256(_code() + f'{name} {shapes}'.encode()).hexdigest()}"
-        )
+        path = folder / f"trace-{hashlib.sha256(_code() + f'{name} {shapes}'.encode()).hexdigest()}"
         stored = b""
         with suppress(OSError):
             stored = path.read_bytes()

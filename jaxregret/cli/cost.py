@@ -1,19 +1,13 @@
 """`jaxregret cost`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
-import numpy as np
 
-from jaxregret.cli import cost_steps, options
-from jaxregret.cli.runtime import chart_form, print_json, protect, say, start_jax
-from jaxregret.errors import InputError
-from jaxregret.files.inputs import AMOUNT, POSITIVE, Rule
-from jaxregret.files.writing import table_writer, whole_file
-from jaxregret.model.names import position
+from jaxregret.cli import options
+from jaxregret.cli.terminal import Terminal
 
-_LEVEL = Rule("a number from 0.5 to 0.999", 0.5, 0.999)
-_HOLDOUT = Rule("a number from 0 to 0.9", 0, 0.9)
 _EPILOG = """\b
 Examples:
   jaxregret cost history.csv --target cost --plot clicks.svg --feature clicks
@@ -23,53 +17,41 @@ Examples:
 
 
 @click.command(epilog=_EPILOG)
-@click.argument("history_file", metavar="HISTORY", type=options.PATH)
+@click.argument("history", type=options.PATH)
 @click.option("--target", metavar="COLUMN", help="The cost of each row.")
-@click.option(
+@options.assignments(
     "--rate",
-    multiple=True,
-    metavar="COLUMN=RATE[:SD]",
+    "COLUMN=RATE[:SD]",
+    options.uncertain,
     help="Without a cost column: the cost of one unit of a feature.",
 )
 @click.option(
     "--features",
+    type=lambda text: [name.strip() for name in text.split(",")],
     metavar="A,B,C",
     help="The columns to forecast from.  [default: all others but ids]",
 )
 @click.option(
     "--model",
-    "kind",
     type=click.Choice(["auto", "linear"]),
-    default="auto",
-    show_default=True,
-    help="Choose the form by cross-validation, or fit a straight line.",
+    help="Choose the form by cross-validation, or fit a straight line.  [default: auto]",
 )
-@click.option(
+@options.numeric(
     "--coefficient-sd",
-    type=options.Number(POSITIVE),
-    help="The prior sd of a standardised coefficient.  [default: 2.5 times the cost's sd]",
+    "NUMBER",
+    "The prior sd of a standardised coefficient.  [default: 2.5 times the cost's sd]",
 )
-@click.option(
-    "--level",
-    type=options.Number(_LEVEL),
-    default=0.94,
-    show_default=True,
-    help="The probability in each interval.",
+@options.numeric(
+    "--level", "NUMBER", "The probability in each interval.", default=0.94, show_default=True
 )
-@click.option(
+@options.numeric(
     "--holdout",
-    type=options.Number(_HOLDOUT),
+    "NUMBER",
+    "The share of rows that tests the forecasts.",
     default=0.2,
     show_default=True,
-    help="The share of rows that tests the forecasts.",
 )
-@click.option(
-    "--seed",
-    type=click.IntRange(0),
-    default=0,
-    show_default=True,
-    help="The seed that draws those rows.",
-)
+@options.numeric("--seed", "S", "The seed that draws those rows.  [default: 0]")
 @click.option(
     "--predict", type=options.PATH, metavar="FILE", help="New rows, whose budget is printed."
 )
@@ -80,12 +62,7 @@ Examples:
     metavar="OUT",
     help="Write each new row's forecast to a .csv, .parquet or .jsonl file.",
 )
-@click.option(
-    "--budget",
-    type=options.Number(AMOUNT),
-    metavar="X",
-    help="The chance of exceeding X, and how many customers it pays for.",
-)
+@options.numeric("--budget", "X", "The chance of exceeding X, and how many customers it pays for.")
 @click.option(
     "--baseline",
     metavar="FILE|none",
@@ -94,100 +71,13 @@ Examples:
 @options.plot_option
 @click.option("--feature", metavar="COLUMN", help="The feature that --plot moves.")
 @options.table_options
-def command(
-    history_file: Path,
-    *,
-    target: str | None,
-    rate: tuple[str, ...],
-    features: str | None,
-    kind: str,
-    coefficient_sd: float | None,
-    level: float,
-    holdout: float,
-    seed: int,
-    predict: Path | None,
-    output: Path | None,
-    budget: float | None,
-    baseline: str | None,
-    plot: Path | None,
-    feature: str | None,
-    decimal: str | None,
-    sheet: str | None,
-) -> None:
+@click.pass_obj
+def command(terminal: Terminal, /, history: Path, **given: Any) -> Any:
     """Forecast what engaging a customer will cost, by exact Bayesian regression.
 
     HISTORY is a table with a row a customer. Text columns are categories.
     """
-    from jaxregret.files.cost_table import read_history
-    from jaxregret.files.tables.table import open_table
+    from jaxregret.api.forecasting import forecast_cost
 
-    if target and rate:
-        raise InputError("--rate builds a cost where there is none, so it cannot go with --target.")
-    if predict is None and (output or baseline or budget is not None):
-        raise InputError("-o, --budget and --baseline go with --predict.")
-    if (plot is None) != (feature is None):
-        raise InputError("--plot and --feature go together.")
-    form = chart_form(plot) if plot else ""
-    control_file = Path(baseline) if baseline not in (None, "none") else None
-    protect([history_file, predict, control_file], output, plot)
-    rates = {
-        name: options.uncertain(text, "--rate")
-        for name, text in options.assignments(rate, "--rate").items()
-    }
-    notes: list[str] = []
-    with open_table(history_file, sheet) as table:
-        names = None if features is None else [name.strip() for name in features.split(",")]
-        history = read_history(
-            table,
-            target,
-            names,
-            {name: given.mean for name, given in rates.items()},
-            decimal,
-            notes,
-        )
-    say(notes)
-    moved = (
-        position(feature, [column.name for column in history.features], "--feature")
-        if feature
-        else 0
-    )
-    new, kept = (
-        cost_steps.new_rows(predict, history, decimal, keep=output is not None)
-        if predict
-        else (None, None)
-    )
-    control = cost_steps.new_rows(control_file, history, decimal)[0] if control_file else None
-
-    start_jax(accelerate=False)
-    import jax
-
-    from jaxregret.cost import summaries
-
-    with jax.enable_x64(True), table_writer(output) as write:
-        known = {history.rated[name]: given for name, given in rates.items()}
-        model, held_out, result = cost_steps.fit(
-            history,
-            known,
-            holdout,
-            seed,
-            level,
-            auto=kind == "auto" and not rates,
-            coefficient_sd=coefficient_sd,
-        )
-        if new is not None:
-            total = model.total(new.columns, np.flatnonzero(~new.missing))
-            result["budget"] = summaries.budget(model, total, level, budget)
-            result["mean_cost"] = summaries.average_cost(model, total)
-            if baseline is not None:
-                base = (
-                    None
-                    if control is None
-                    else model.total(control.columns, np.flatnonzero(~control.missing))
-                )
-                result["unit_cost"] = summaries.average_cost(model, total, base)
-            if kept is not None:
-                cost_steps.write_forecasts(write, model, new, kept, level)
-        if plot is not None:
-            with whole_file(plot) as chart:
-                chart.write(cost_steps.chart(model, history, moved, held_out, level, form))
-    print_json(result)
+    terminal.start(accelerate=False, outputs=[given["output"], given["plot"]])
+    return forecast_cost(history, **given).to_dict()

@@ -1,87 +1,114 @@
-"""Choosing the command, and turning its failures into messages and exit codes."""
+"""Choosing the command, and turning its result or its failure into output and an exit code."""
 
 import gc
+import json
 import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
+from jaxregret.caller import called_by
+from jaxregret.cli.terminal import Terminal
 from jaxregret.errors import InputError, nearest
 
 COMMANDS = ("batch", "sweep", "size", "priors", "report", "plan", "cost", "schema")
-BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
+UNANSWERED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
 
-_EXTRA = {
-    "chardet",
-    "duckdb",
-    "jinja2",
-    "markupsafe",
-    "matplotlib",
-    "pyarrow",
-    "python_calamine",
-    "sklearn",
-}
+_EXTRA = "chardet duckdb jinja2 markupsafe matplotlib pyarrow python_calamine sklearn".split()
+_ONE_LINE = 160  # Characters of JSON.
+_TICK = 0.2  # Seconds.
 
 
-def main(arguments: Sequence[str]) -> int:
+def _show(result: Any, terminal: Terminal) -> int:
+    """Print what a command returned: text, a JSON value, or rows that it has already written."""
+    if hasattr(result, "unanswered"):
+        if count := result.unanswered:
+            rows = "row has" if count == 1 else "rows have"
+            terminal.tell([f"{count:,} {rows} no answer. The status column says why."])
+        return UNANSWERED if count else 0
+    if isinstance(result, dict):
+        text = json.dumps(result, allow_nan=False)
+        result = text if len(text) <= _ONE_LINE else json.dumps(result, indent=2)
+    if result is not None:
+        terminal.print(result)
+    return 0
+
+
+def main(arguments: Sequence[str], terminal: Terminal | None = None) -> int:
     """Run one command line, and return its exit code. Without a command's name, it decides."""
+    terminal = terminal or Terminal()
     named = bool(arguments) and arguments[0] in COMMANDS
     name = arguments[0] if named else "decide"
     command: click.Command = import_module(f"jaxregret.cli.{name}").command
+    title, rest = f"jaxregret {name}" if named else "jaxregret", list(arguments[named:])
     try:
-        title = f"jaxregret {name}" if named else "jaxregret"
-        with command.make_context(
-            title, list(arguments[named:]), help_option_names=["-h", "--help"]
-        ) as context:
-            code = command.invoke(context) or 0
-        sys.stdout.flush()
+        with (
+            called_by(terminal),
+            command.make_context(
+                title, rest, help_option_names=["-h", "--help"], obj=terminal
+            ) as context,
+        ):
+            return _show(command.invoke(context), terminal)
     except click.exceptions.Exit as early:
         return early.exit_code
     except click.ClickException as error:
         error.show()
         if not named and arguments and (hint := nearest(arguments[0], COMMANDS)):
-            click.echo(hint.strip(), err=True)
+            terminal.tell([hint.strip()])
         return BAD_INPUT
     except BrokenPipeError:
         return CLOSED_PIPE
-    except KeyboardInterrupt:
-        return INTERRUPTED
     except InputError as error:
-        return _refuse(str(error))
+        message = str(error)
     except OSError as error:
-        return _refuse(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+        message = f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in _EXTRA:
             raise
-        return _refuse(
+        message = (
             f'This needs {error.name}, which comes with the extra "all". '
             'In a checkout: pip install ".[all]"'
         )
-    return int(code)
-
-
-def _refuse(message: str) -> int:
-    for line in message.splitlines():
-        click.echo(f"error: {line}", err=True)
+    terminal.tell(f"error: {line}" for line in message.splitlines())
     return BAD_INPUT
 
 
 def run() -> NoReturn:
-    """The process's entry point."""
+    """The process's entry point.
+
+    Compiling and compiled code cannot be interrupted, so the command runs in a thread of its own.
+    This one shows its progress, and is always free to end the process.
+    """
     for name in {"SIGTERM", "SIGHUP"} & vars(signal).keys():
-        signal.signal(
-            getattr(signal, name), signal.default_int_handler
-        )  # So that drafts are removed.
+        if signal.getsignal(number := getattr(signal, name)) == signal.SIG_DFL:  # Not under nohup.
+            signal.signal(number, signal.default_int_handler)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Imports make a million objects that never die, and looking through them takes a fifth of a
     # short run. So does taking them apart at exit, when every file is already closed.
     gc.set_threshold(200_000)
-    code = main(sys.argv[1:])
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError):
-            stream.flush()
-    os._exit(code)
+    terminal, codes = Terminal(), []
+    job = threading.Thread(target=lambda: codes.append(main(sys.argv[1:], terminal)))
+    try:
+        job.start()
+        while job.is_alive():
+            terminal.tick()
+            job.join(_TICK)
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(OSError):
+                stream.flush()
+    except KeyboardInterrupt:
+        codes.insert(0, INTERRUPTED)
+    finally:
+        try:
+            terminal.close()
+        finally:
+            os._exit(
+                codes[0] if codes else 1
+            )  # Without a code, the thread has printed its traceback.

@@ -1,66 +1,75 @@
-"""Options and value types that several commands share."""
+"""Options that several commands share, and their texts as the API's values.
 
-import math
+A text that is no number is handed on as it is, for the API to refuse with the rule that it breaks.
+"""
+
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from jaxregret.errors import InputError, quoted
-from jaxregret.files.inputs import AMOUNT, COST, POSITIVE, Rule
-from jaxregret.model.records import Cost
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Decorator = Callable[[Function], Function]
 
-PATH = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
-PEOPLE = Rule("a whole number from 1 to 1e15", 1, 1e15, whole=True)
+PATH = click.Path(allow_dash=True, readable=False, path_type=Path)
+STDOUT = Path("-")
 
 
-def number(text: str, rule: Rule, what: str) -> float:
-    """A number from the command line."""
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not rule.holds(value):
-        raise InputError(f"{what} is {quoted(text)}, but must be {rule.words}.")
-    return value
+def number(text: str) -> Any:
+    """A whole number keeps all its digits."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(str(text))
+    return text
 
 
-class Number(click.ParamType[float]):
-    """An option's value that must keep a rule."""
-
-    name = "number"
-
-    def __init__(self, rule: Rule) -> None:
-        self.rule = rule
-
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        """The number."""
-        return number(str(value), self.rule, param.opts[-1] if param else "The value")
-
-
-def uncertain(text: str, what: str) -> Cost:
-    """`MEAN` or `MEAN:SD` from the command line."""
+def uncertain(text: str) -> Any:
+    """`MEAN` or `MEAN:SD`."""
     mean, colon, sd = text.partition(":")
-    return Cost(number(mean, COST, what), number(sd, AMOUNT, f"The sd in {what}") if colon else 0.0)
+    return (number(mean), number(sd)) if colon else number(mean)
 
 
-def assignments(texts: Sequence[str], option: str, *, bare: bool = False) -> dict[str, str]:
-    """`NAME=VALUE` texts as a dictionary. With `bare`, a lone `VALUE` gets the empty name."""
-    found: dict[str, str] = {}
-    for text in texts:
-        name, _, value = text.rpartition("=")
-        if not name and not bare:
-            raise InputError(f"{option} is {quoted(text)}, but must have the form NAME=VALUE.")
-        if name.strip() in found:
-            raise InputError(f"{option} is given twice{' for ' + quoted(name) if name else ''}.")
-        found[name.strip()] = value
-    return found
+def assignments(
+    flag: str, metavar: str, value: Callable[[str], Any], *, bare: bool = False, **settings: Any
+) -> Decorator[Any]:
+    """A repeatable `NAME=VALUE` option, as a dictionary. With `bare`, a lone value has the empty name."""
+
+    def collect(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> Any:
+        found: dict[str, Any] = {}
+        for text in texts:
+            name, _, given = text.rpartition("=")
+            if not name and not bare:
+                raise InputError(f"{flag} is {quoted(text)}, but must have the form {metavar}.")
+            if name.strip() in found:
+                raise InputError(f"{flag} is given twice{' for ' + quoted(name) if name else ''}.")
+            found[name.strip()] = value(given)
+        return found or None
+
+    return click.option(flag, multiple=True, metavar=metavar, callback=collect, **settings)
+
+
+def repeatable(flag: str, metavar: str, help: str) -> Decorator[Any]:
+    """An option with any number of names."""
+    return click.option(
+        flag, multiple=True, metavar=metavar, help=help, callback=lambda *call: call[2] or None
+    )
+
+
+def numeric(flag: str, metavar: str, help: str, **settings: Any) -> Decorator[Any]:
+    """An option with a number."""
+    return click.option(flag, type=number, metavar=metavar, help=help, **settings)
+
+
+def shares(given: dict[str, str] | None) -> Any:
+    """The value of `--split`: `90/10`, or a share by arm."""
+    if given is not None and list(given) == [""]:
+        return [number(part.strip(" %")) for part in re.split("[/:,]", given[""])]
+    return given and {arm: number(text.strip(" %")) for arm, text in given.items()}
 
 
 def together(*decorators: Decorator[Any]) -> Decorator[Any]:
@@ -78,49 +87,41 @@ table_options = together(
     click.option(
         "--decimal",
         type=click.Choice(["point", "comma"]),
-        callback=lambda context, option, value: {"point": ".", "comma": ","}.get(value),
         help="A table's decimal mark, where its cells do not show it.",
     ),
     click.option("--sheet", metavar="NAME", help="A workbook's sheet, where several hold data."),
 )
 
 campaign_options = together(
-    click.option(
+    assignments(
         "--cost",
-        multiple=True,
-        metavar="[ARM=]COST[:SD]",
+        "[ARM=]COST[:SD]",
+        uncertain,
+        bare=True,
         help="An arm's cost per customer, or that of every arm but the control.",
     ),
-    click.option(
-        "--margin", type=Number(POSITIVE), help="The share of revenue that is profit.  [default: 1]"
-    ),
+    numeric("--margin", "NUMBER", "The share of revenue that is profit.  [default: 1]"),
     click.option(
         "--priors",
         type=PATH,
         metavar="FILE",
         help="Use the priors that `jaxregret priors` learned.",
     ),
-    click.option(
+    assignments(
         "--set",
-        "settings",
-        multiple=True,
-        metavar="KEY=VALUE",
-        help="A prior, unit_cost or margin that the file leaves out.",
+        "KEY=VALUE",
+        number,
+        help="A prior, unit_cost, unit_cost_sd or margin that the file leaves out.",
     ),
-    click.option(
-        "--price", type=Number(POSITIVE), help="A typical price, for a test in which nobody bought."
-    ),
+    numeric("--price", "NUMBER", "A typical price, for a test in which nobody bought."),
     click.option("--arm", metavar="COLUMN", help="Customer table: each row's arm."),
     click.option("--revenue", metavar="COLUMN", help="Customer table: each row's amount."),
     click.option(
         "--id", metavar="COLUMN", help='Customer table: who the row belongs to; "" for no id.'
     ),
     click.option("--control", metavar="ARM", help="Customer table: the arm that got nothing."),
-    click.option(
-        "--customers",
-        multiple=True,
-        metavar="ARM=N",
-        help="A table of orders only: an arm's number of customers.",
+    assignments(
+        "--customers", "ARM=N", number, help="A table of orders only: an arm's number of customers."
     ),
     table_options,
 )
@@ -130,20 +131,18 @@ output_option = click.option(
     "--output",
     type=PATH,
     metavar="OUT",
-    help="Write a .csv, .parquet or .jsonl file, not JSON Lines on stdout.",
+    help="Write a .csv, .parquet or .jsonl file, a pipe or a device.  [default: -, JSON Lines on stdout]",
 )
 plot_option = click.option(
     "--plot", type=PATH, metavar="FILE", help="Draw a chart, as .svg or .png."
 )
-by_option = click.option(
-    "--by",
-    multiple=True,
-    metavar="COLUMN",
-    help="Customer table: decide each segment of this column. Repeatable.",
+by_option = repeatable(
+    "--by", "COLUMN", "Customer table: decide each segment of this column. Repeatable."
 )
-split_option = click.option(
+split_option = assignments(
     "--split",
-    multiple=True,
-    metavar="SHARES",
+    "SHARES",
+    str,
+    bare=True,
     help="The planned split to check: 90/10 in any order, or ARM=SHARE for each arm.",
 )

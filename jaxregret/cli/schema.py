@@ -1,12 +1,16 @@
 """`jaxregret schema`."""
 
+from typing import Any
+
 import click
 
-from jaxregret.cli.runtime import print_json
-from jaxregret.files.schema import json_schema
+from jaxregret.api.experiments import input_schema
+from jaxregret.cli.terminal import Terminal
 
 
 @click.command()
-def command() -> None:
+@click.pass_obj
+def command(terminal: Terminal) -> Any:
     """Print the JSON Schema of an input file."""
-    print_json(json_schema())
+    terminal.start(accelerate=False)
+    return input_schema()

@@ -4,20 +4,10 @@ from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
-from jaxregret.analysis.allocation import plan_test_and_roll
 from jaxregret.cli import options
-from jaxregret.cli.loading import Loader
-from jaxregret.cli.outcomes import decide_one, sizing_of
-from jaxregret.cli.runtime import print_json, start_jax
-from jaxregret.errors import InputError, quoted
-from jaxregret.files.inputs import Rule
-from jaxregret.model.records import Numbers
-from jaxregret.report.outcome import by_action
-
-_MEAN = Rule("a number from -1e30 to 1e30", -1e30, 1e30)
-_SPREAD = Rule("a number from 1e-30 to 1e30", 1e-30, 1e30)
+from jaxregret.cli.terminal import Terminal
+from jaxregret.errors import InputError
 
 _EPILOG = """\b
 Examples:
@@ -26,70 +16,57 @@ Examples:
 """
 
 
-def _by_arm(text: str | None, rule: Rule, option: str) -> Numbers:
-    if text is None:
-        raise InputError(f"Test & Roll needs --mean, --prior-sd and --sd, and {option} is missing.")
-    if text.count(",") > 1:
-        raise InputError(f"{option} is {quoted(text)}, but must be one value, or control,test.")
-    return np.broadcast_to([options.number(part, rule, option) for part in text.split(",")], 2)
+def _by_arm(text: str) -> list[Any]:
+    return [options.number(part) for part in text.split(",")]
 
 
 @click.command(epilog=_EPILOG)
 @click.argument("file", type=options.PATH, required=False)
-@click.option(
+@options.numeric(
     "--audience",
-    type=options.Number(options.PEOPLE),
+    "N",
+    "The customers still to be treated, any further test included.",
     required=True,
-    metavar="N",
-    help="The customers still to be treated, any further test included.",
 )
-@click.option("--mean", metavar="M[,M]", help="Before any test: the prior mean of the response.")
-@click.option("--prior-sd", metavar="S[,S]", help="Before any test: the prior sd of that mean.")
-@click.option("--sd", metavar="D[,D]", help="Before any test: the sd of one customer's response.")
+@click.option(
+    "--mean", type=_by_arm, metavar="M[,M]", help="Before any test: the prior mean of the response."
+)
+@click.option(
+    "--prior-sd", type=_by_arm, metavar="S[,S]", help="Before any test: the prior sd of that mean."
+)
+@click.option(
+    "--sd",
+    type=_by_arm,
+    metavar="D[,D]",
+    help="Before any test: the sd of one customer's response.",
+)
 @options.campaign_options
+@click.pass_obj
 def command(
+    terminal: Terminal,
+    /,
     file: Path | None,
-    audience: float,
-    mean: str | None,
-    prior_sd: str | None,
-    sd: str | None,
-    **loading: Any,
-) -> None:
+    audience: Any,
+    mean: Any,
+    prior_sd: Any,
+    sd: Any,
+    **given: Any,
+) -> Any:
     """Is more testing worth it, and how much?
 
     With FILE (by default input.json), find the further test that earns the most over the audience,
     counting what the test itself forgoes. With --mean, --prior-sd and --sd instead, size a first
     test by Feit and Berman's Test & Roll. Each takes one value, or control,test.
     """
-    if (mean, prior_sd, sd) != (None, None, None):
-        if file is not None or any(loading.values()):
-            raise InputError(
-                "--mean, --prior-sd and --sd size a first test, and take no FILE and no option of "
-                "one."
-            )
-        figures = (
-            _by_arm(mean, _MEAN, "--mean"),
-            _by_arm(prior_sd, _SPREAD, "--prior-sd"),
-            _by_arm(sd, _SPREAD, "--sd"),
-        )
-        sizes, profit = plan_test_and_roll(audience, *figures)
-        print_json({"test_size": list(sizes), "expected_profit": profit})
-        return
+    from jaxregret.api.deciding import analyze
+    from jaxregret.api.options import check_audience, refuse_without
+    from jaxregret.api.sizing import size_first_test
 
-    inputs = Loader(**loading).one(file or Path("input.json"))
-    start_jax(accelerate=False)
-    from jaxregret.analysis.methods import EXACT
-    from jaxregret.batch.campaigns import take
-
-    decision = take(decide_one(inputs, EXACT, None)[0], 0)
-    sizing = sizing_of(take(inputs.campaigns, 0), decision, audience)
-    print_json(
-        {
-            "verdict": "test_more" if sizing.more_customers.any() else "act",
-            "best_action": inputs.actions[decision.best],
-            "more_customers": by_action(inputs.actions, inputs.is_pair, sizing.more_customers),
-            "value_of_test": sizing.value_of_test,
-            "value_of_perfect_information": sizing.value_of_perfect_information,
-            "error": sizing.error,
-        }
-    )
+    check_audience(audience)
+    terminal.start(accelerate=False)
+    if (mean, prior_sd, sd) == (None, None, None):
+        return analyze(file or "input.json", **given).size(audience).to_dict()
+    if file is not None:
+        raise InputError("--mean, --prior-sd and --sd size a first test, and take no FILE.")
+    refuse_without("a FILE, not with a first test", **given)
+    return size_first_test(audience, mean=mean, prior_sd=prior_sd, sd=sd).to_dict()

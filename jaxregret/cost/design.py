@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-UNSEEN = -2  # The code of a category that the history does not have.
+from jaxregret.model.names import UNSEEN
+
 _KNOT_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
 _FEWEST_PER_PIECE = 12  # Rows on each side of a knot.
 

@@ -7,10 +7,11 @@ import jax
 import numpy as np
 
 from jaxregret.cost import design
-from jaxregret.cost.design import UNSEEN, Feature, Term
+from jaxregret.cost.design import Feature, Term
 from jaxregret.cost.prediction import Forecast, NormalMixture, combination, forecast_rows
 from jaxregret.cost.regression import absorb, posterior_of
 from jaxregret.cost.selection import choose_form, noise_variance
+from jaxregret.model.names import UNSEEN
 
 _CHUNK = 4096  # Rows in one compiled call.
 _SELECTION_CELLS = 400_000  # Rows times terms of the sample on which the form is chosen.
@@ -52,7 +53,7 @@ def _chunks(rows: Any) -> Iterator[tuple[Any, int]]:
 
 
 class Forecaster:
-    """The posterior under one specification. Use it within `jax.enable_x64`.
+    """The posterior under one specification. Use it within `on_the_host`.
 
     `rates` gives features, by index, a known cost a unit and its sd, which all rows share. Only
     what they leave of the cost is fitted, so a rate holds even where the rows could not show it.
@@ -131,11 +132,11 @@ class Forecaster:
         return variance
 
     def _summaries(self, terms: Any, rows: Any, noise: Any, extra: Any, level: float) -> Forecast:
-        figures = (
+        rows, noise, extra = (
             np.broadcast_to(figure, len(terms)).astype(float)
             for figure in (rows, noise, extra + terms**2 @ self._rate_sds**2)
         )
-        return jax.device_get(forecast_rows(self.fit, terms, *figures, level))
+        return jax.device_get(forecast_rows(self.fit, terms, rows, noise, extra, level))
 
     def coefficients(self, level: float) -> Forecast:
         """The intercept and then each term's coefficient, in the table's own units."""

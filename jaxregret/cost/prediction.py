@@ -1,6 +1,5 @@
 """Forecasts from the regression's posterior, each a mixture of normal laws."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +8,9 @@ from jax import Array, lax
 from jax.scipy.stats import norm
 
 from jaxregret.cost.regression import CostFit, as_float, product
+from jaxregret.decision.boundary import entry
+from jaxregret.errors import InputError
+from jaxregret.model.arrays import AnyArray, ArrayLike
 
 _NEWTON_STEPS = 4  # They settle the interval of a Student law with two degrees of freedom.
 _ROWS_AT_ONCE = 1024
@@ -77,9 +79,9 @@ def combination(
     )
 
 
-@jax.jit
+@entry
 def forecast_rows(
-    fit: CostFit, features: Array, rows: Array, noise: Array, extra: Array, level: Array
+    fit: CostFit, features: Array, rows: AnyArray, noise: AnyArray, extra: AnyArray, level: AnyArray
 ) -> Forecast:
     """`combination`'s summary for each row of the four arrays."""
     return lax.map(
@@ -89,16 +91,18 @@ def forecast_rows(
     )
 
 
-def _rows_of(fit: CostFit, features: Any, weights: Any) -> tuple[Array, Array]:
+def _rows_of(fit: CostFit, features: ArrayLike, weights: ArrayLike) -> tuple[Array, Array]:
     features = as_float(features).astype(fit.centre.dtype)
     if features.shape[1:] != fit.centre.shape:
-        raise ValueError(
+        raise InputError(
             f"features has shape {features.shape}, but must be [rows, {len(fit.centre)}]."
         )
     return features, 1 / jnp.broadcast_to(jnp.asarray(weights, features.dtype), len(features))
 
 
-def predict_cost(fit: CostFit, features: Any, *, weights: Any = 1.0, level: Any = 0.94) -> Forecast:
+def predict_cost(
+    fit: CostFit, features: ArrayLike, *, weights: ArrayLike = 1.0, level: ArrayLike = 0.94
+) -> Forecast:
     """Each new row's cost, `[rows]`. Infinite `weights` leave the noise out, giving the expected cost.
 
     >>> from jaxregret import fit_cost
@@ -110,10 +114,11 @@ def predict_cost(fit: CostFit, features: Any, *, weights: Any = 1.0, level: Any 
     return forecast_rows(fit, features, jnp.ones_like(noise), noise, jnp.zeros_like(noise), level)
 
 
-@partial(jax.jit, static_argnames="num_samples")
-def _sample(key: Array, fit: CostFit, features: Array, noise: Array, num_samples: int) -> Array:
+@entry
+def _sample(key: Array, fit: CostFit, features: Array, noise: Array, *, num_samples: int) -> Array:
     node_key, *keys = jax.random.split(key, 4)
-    node = jax.random.choice(node_key, len(fit.weight), (num_samples,), p=fit.weight)
+    below = 1 - jax.random.uniform(node_key, (num_samples,), fit.weight.dtype)
+    node = jnp.searchsorted(jnp.cumsum(fit.weight)[:-1], below, method="compare_all")
     slopes, level, scatter = (
         jax.random.normal(key, (num_samples, width), features.dtype)
         for key, width in zip(keys, (len(fit.centre), 1, len(features)), strict=True)
@@ -125,7 +130,7 @@ def _sample(key: Array, fit: CostFit, features: Array, noise: Array, num_samples
 
 
 def sample_cost(
-    key: Array, fit: CostFit, features: Any, num_samples: int, *, weights: Any = 1.0
+    key: Array, fit: CostFit, features: ArrayLike, num_samples: int, *, weights: ArrayLike = 1.0
 ) -> Array:
     """Draws of new rows' costs, `[samples, rows]`. The rows of one draw share its parameters."""
-    return _sample(key, fit, *_rows_of(fit, features, weights), num_samples)
+    return _sample(key, fit, *_rows_of(fit, features, weights), num_samples=num_samples)

@@ -15,6 +15,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxregret.decision.boundary import entry
+from jaxregret.errors import InputError
+from jaxregret.model.arrays import ArrayLike
+
 _COEFFICIENT_SDS, _INTERCEPT_SDS = 2.5, 2.0
 _NODES, _SCAN, _ZOOMS = 64, 192, 3
 _DEPTH = 25.0  # The grid covers the log density down to this far below its peak.
@@ -62,7 +66,7 @@ def product(first: Array, second: Array) -> Array:
     return jnp.matmul(first, second, precision="highest")
 
 
-def as_float(values: Any) -> Array:
+def as_float(values: ArrayLike) -> Array:
     """Floats keep their precision, and everything else gets JAX's default."""
     floating = jnp.issubdtype(getattr(values, "dtype", int), jnp.floating)
     return jnp.asarray(values, None if floating else float)
@@ -73,7 +77,9 @@ def absorb(triangle: Array, features: Array, cost: Array, weights: Array) -> Arr
     """Add rows to the QR triangle of `[1, features, cost]`, which is all that the posterior needs."""
     rows = jnp.column_stack([jnp.ones_like(cost), features, cost])
     rows = jnp.where(weights[:, None] == 0, 0, rows) * jnp.sqrt(weights)[:, None]
-    return jnp.linalg.qr(jnp.concatenate([triangle, rows]), mode="r")
+    # Mode "r" fails under `vmap` over an explicit mesh axis in JAX 0.10.
+    packed, _ = jnp.linalg.qr(jnp.concatenate([triangle, rows]), mode="raw")
+    return jnp.triu(packed.T[: len(triangle)])
 
 
 @jax.jit
@@ -128,7 +134,11 @@ def posterior_of(triangle: Array, count: Array, coefficient_sd: Array | None = N
 
 
 def fit_cost(
-    features: Any, cost: Any, *, weights: Any = None, coefficient_sd: Any = None
+    features: ArrayLike,
+    cost: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    coefficient_sd: ArrayLike | None = None,
 ) -> CostFit:
     """The exact posterior of a linear model of cost. It works under `jit` and `vmap`.
 
@@ -151,15 +161,15 @@ def fit_cost(
         or features.size == 0
         or not features.shape[:1] == cost.shape == weights.shape
     ):
-        raise ValueError(
+        raise InputError(
             f"features, cost and weights have shapes {features.shape}, {cost.shape} and "
             f"{weights.shape}, but must be [rows, features], [rows] and [rows]."
         )
     return _fit(features, cost, weights, coefficient_sd)
 
 
-@jax.jit
-def _fit(features: Array, cost: Array, weights: Array, coefficient_sd: Array | None) -> CostFit:
+@entry
+def _fit(features: Array, cost: Array, weights: Array, coefficient_sd: Any) -> CostFit:
     dtype, size = jnp.result_type(features, cost), features.shape[1] + 2
     triangle = absorb(jnp.zeros((size, size), dtype), features, cost, weights.astype(dtype))
     return posterior_of(triangle, jnp.sum(weights > 0, dtype=dtype), coefficient_sd)

@@ -1,1 +1,1 @@
-"""Which action to take: the model, exact regret, sampling and sensitivities."""
+"""One campaign in JAX: the posterior, exact regret, sampling and sensitivities."""

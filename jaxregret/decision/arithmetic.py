@@ -28,6 +28,17 @@ def polynomial(coefficients: Sequence[float] | Sequence[Array], x: Array) -> Arr
     return total
 
 
+def stack(arrays: Sequence[Array], axis: int = 0) -> Array:
+    """`jnp.stack`, which itself fails under `vmap` over an explicit mesh axis in JAX 0.10 to 0.12."""
+    return jnp.concatenate([jnp.expand_dims(array, axis) for array in arrays], axis)
+
+
+def pick(values: Array, index: Array) -> Array:
+    """`values[index]` for a short axis. A gather's derivative fails on such an axis too."""
+    chosen = lax.broadcasted_iota(index.dtype, values.shape, 0) == index
+    return jnp.sum(jnp.where(chosen, values, 0), axis=0)
+
+
 def scale(z: Array, factor: Array) -> Array:
     """A complex array times a real one, at half the cost of a complex product."""
     return lax.complex(z.real * factor, z.imag * factor)

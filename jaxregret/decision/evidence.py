@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import gammaln
 
+from jaxregret.decision.arithmetic import stack
 from jaxregret.decision.lift import kernel_of, log_kernel_mean, log_rise
 from jaxregret.model.conjugate import update
 from jaxregret.model.records import Arms, Lift, Prior
@@ -22,8 +23,8 @@ def log_evidence(arms: Arms, prior: Prior, lift: Lift) -> Array:
     shape, paid = prior.alpha_price * jnp.maximum(buyers, 1), jnp.where(priced, revenue, 1)
     # Stacked, the four compile as one.
     bought, passed, seen, prices = log_rise(
-        jnp.stack([prior.alpha, prior.beta, prior.alpha + prior.beta, prior.rate_shape]),
-        jnp.stack([buyers, customers - buyers, customers, shape]),
+        stack([prior.alpha, prior.beta, prior.alpha + prior.beta, prior.rate_shape]),
+        stack([buyers, customers - buyers, customers, shape]),
     )
     paying = prices - gammaln(shape) - shape * jnp.log1p(prior.beta_price / paid)
     paying -= prior.rate_shape * jnp.log1p(paid / prior.beta_price)

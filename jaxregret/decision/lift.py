@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import digamma
 
-from jaxregret.decision.arithmetic import STIRLING, polynomial
+from jaxregret.decision.arithmetic import STIRLING, polynomial, stack
 from jaxregret.model.conjugate import expected_profit, update
 from jaxregret.model.records import Campaign, Lift, Prior
 
@@ -32,8 +32,7 @@ class Kernel(NamedTuple):
     variance: Array
 
 
-@jax.custom_jvp
-def log_rise(x: Array, step: Array) -> Array:
+def plain_log_rise(x: Array, step: Array) -> Array:
     """`log(Gamma(x + step) / Gamma(x))`, without the cancellation of two large log-gammas."""
     low, high = x + _SHIFT, x + step + _SHIFT
     correction = polynomial(STIRLING, high**-2) / high - polynomial(STIRLING, low**-2) / low
@@ -44,6 +43,10 @@ def log_rise(x: Array, step: Array) -> Array:
         + correction
         - jnp.log(shift)
     )
+
+
+# The rule below compiles faster, but in float32 it loses the slope of a step far smaller than `x`.
+log_rise = jax.custom_jvp(plain_log_rise)
 
 
 @log_rise.defjvp
@@ -77,7 +80,9 @@ def kernel_of(prior: Prior, lift: Lift) -> Kernel:
     """The kernel that gives these priors this lift."""
     own_mean, own_sd = log_moments(prior)[0], widest_sd(prior)
     share = jnp.minimum(lift.sd / own_sd, LOOSEST) ** 2
-    return Kernel((lift.mean - share * own_mean) / (1 - share), own_sd**2 * share / (1 - share) / 2)
+    # Only differences count. Taking them here keeps rounding out of a shared prior's derivative.
+    offset = (lift.mean - share * (own_mean - own_mean[0])) / (1 - share)
+    return Kernel(offset, own_sd**2 * share / (1 - share) / 2)
 
 
 def campaign_kernel(campaign: Campaign) -> Kernel:
@@ -108,8 +113,8 @@ def saddlepoint(belief: Prior, kernel: Kernel) -> Array:
 def log_kernel_mean(belief: Prior, kernel: Kernel) -> Array:
     """`log E[K(z)]` under independent arms, up to a constant, by the saddlepoint approximation."""
     tilt = saddlepoint(belief, kernel)
-    shapes = jnp.stack([belief.alpha, belief.alpha + belief.beta, belief.rate_shape])
-    buying, total, rate = log_rise(shapes, jnp.stack([tilt, tilt, -tilt]))
+    shapes = stack([belief.alpha, belief.alpha + belief.beta, belief.rate_shape])
+    buying, total, rate = log_rise(shapes, stack([tilt, tilt, -tilt]))
     cumulant = buying - total + rate + tilt * jnp.log(belief.alpha_price * belief.beta_price)
     weight = 1 / (log_moments(belief, tilt)[1] + kernel.variance)
     exponent = cumulant - tilt * kernel.offset + kernel.variance * tilt**2 / 2

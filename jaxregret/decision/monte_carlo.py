@@ -7,12 +7,15 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxregret.decision import gamma
+from jaxregret.decision.arithmetic import stack
+from jaxregret.decision.boundary import entry, guarded
 from jaxregret.decision.decide import couple
 from jaxregret.decision.exact.coupled import Mixture
 from jaxregret.decision.posterior import Posterior, as_campaign
 from jaxregret.decision.sampling import blocks_of, parameters
-from jaxregret.decision.verdict import Integrals, Law, conclude
-from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Numbers, Prior
+from jaxregret.decision.verdict import Integrals, Law, conclude, with_trust
+from jaxregret.model.arrays import ArrayLike
+from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior
 
 _BLOCK = 4096  # Draws made at once. It is small, since vmap multiplies it by the campaigns.
 _UNDERFLOW = -60.0  # The log of a revenue that float32 still holds, and that no sum can feel.
@@ -25,7 +28,7 @@ def _ranked_revenue(law: Law, normal: Array, exponential: Array) -> Array:
     With a tiny alpha most draws underflow, and which arm is best still depends on their order.
     """
     a, b, k, mean = law
-    log_odds, log_rate = parameters(jnp.stack([a, b, k]), normal, exponential)
+    log_odds, log_rate = parameters(stack([a, b, k]), normal, exponential)
     unit = mean * (a + b) / a * (k - 1) / k
     logarithm = jnp.log(unit) + jnp.minimum(log_odds, 0) - log_rate
     numerator = jnp.where(logarithm < _UNDERFLOW, logarithm, jnp.exp(logarithm))
@@ -92,7 +95,7 @@ def _simulate(
             }
         counted = jnp.arange(size) < size - (index >= longer).astype(jnp.int32)
         return {
-            name: jnp.stack([jnp.sum(jnp.where(counted, figure, 0)) for figure in group])
+            name: stack([jnp.sum(jnp.where(counted, figure, 0)) for figure in group])
             * (blocks / num_samples)
             for name, group in figures.items()
         }
@@ -131,12 +134,12 @@ def decide_mc(
     key: Array,
     arms: Arms,
     prior: Prior | Posterior,
-    cost: Numbers,
+    cost: ArrayLike | Cost,
     num_samples: int = 100_000,
     *,
-    margin: Numbers = 1.0,
+    margin: ArrayLike = 1.0,
     lift: Lift | None = None,
-) -> Decision:
+) -> Decision[Array]:
     """`decide` by simulation from the posterior. Memory does not grow with `num_samples`.
 
     `best` and `expected_profit` are the closed forms, and `error` is the regrets' standard error.
@@ -147,4 +150,11 @@ def decide_mc(
     >>> bool(abs(decision.regret[1] - 0.0125976) < 4 * decision.error)
     True
     """
-    return simulate_campaign(key, as_campaign(arms, prior, cost, margin, lift), num_samples)
+    return _guarded_simulation(
+        key, as_campaign(arms, prior, cost, margin, lift), num_samples=num_samples
+    )
+
+
+@entry
+def _guarded_simulation(key: Array, campaign: Campaign, *, num_samples: int) -> Decision[Array]:
+    return guarded(lambda *given: with_trust(simulate_campaign(*given, num_samples)), key, campaign)

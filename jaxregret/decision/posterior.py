@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import gammaln
 
-from jaxregret.decision.arithmetic import STIRLING, polynomial
+from jaxregret.decision.arithmetic import STIRLING, polynomial, stack
+from jaxregret.decision.boundary import entry, guarded
+from jaxregret.errors import InputError
+from jaxregret.model.arrays import ArrayLike
 from jaxregret.model.conjugate import mean_revenue, update
-from jaxregret.model.records import Arms, Campaign, Cost, Lift, Numbers, Prior, Status
+from jaxregret.model.records import Arms, Campaign, Cost, Lift, Prior, Status
 
 _STIRLING_FROM = 8.0  # Five terms of Stirling's series are good to 2e-13 from here on.
 
@@ -30,7 +33,7 @@ class Posterior(NamedTuple):
         """Expected revenue per customer, which is infinite where `rate_shape <= 1`."""
         return jnp.where(self.rate_shape <= 1, jnp.inf, mean_revenue(Prior(*self)))
 
-    def log_density(self, conversion_rate: Numbers, mean_price: Numbers) -> Array:
+    def log_density(self, conversion_rate: ArrayLike, mean_price: ArrayLike) -> Array:
         """The joint log density of all arms' parameters, each given as `[..., arms]`.
 
         Each factor is measured from its mode, so the result keeps its digits at any counts.
@@ -85,11 +88,15 @@ def validity(campaign: Campaign) -> Array:
 
 
 def _all_positive(arrays: Iterable[Array]) -> Array:
-    return jnp.stack([jnp.all((values > 0) & (values < jnp.inf)) for values in arrays]).all()
+    return stack([jnp.all((values > 0) & (values < jnp.inf)) for values in arrays]).all()
 
 
 def as_campaign(
-    arms: Arms, prior: Prior | Posterior, cost: Numbers, margin: Numbers, lift: Lift | None = None
+    arms: Arms,
+    prior: Prior | Posterior,
+    cost: ArrayLike,
+    margin: ArrayLike,
+    lift: Lift | None = None,
 ) -> Campaign:
     """Check the shapes, and cast to float before any integer can overflow on its way into `jit`."""
     cost, cost_sd = cost if isinstance(cost, Cost) else (cost, None)
@@ -102,14 +109,14 @@ def as_campaign(
     with jax.numpy_dtype_promotion("standard"):
         dtype = jnp.promote_types(jnp.result_type(float, *floats), jnp.float32)
 
-    def cast(field: Numbers) -> Numbers:
+    def cast(field: Any) -> Any:
         return None if field is None else jnp.asarray(field, dtype)
 
     campaign = Campaign(Arms(*map(cast, arms)), Prior(*map(cast, prior)), *map(cast, given[2:5]))
     lift = None if lift is None else Lift(*map(cast, lift))
     shape = campaign.arms.customers.shape
     if len(shape) != 1 or shape == (0,):
-        raise ValueError(
+        raise InputError(
             f"customers has shape {shape}, but must be [arms]. "
             "For many campaigns use jax.vmap or decide_batch."
         )
@@ -122,7 +129,7 @@ def as_campaign(
     for name, field, allowed in expected:
         if field is not None and field.shape not in allowed:
             wanted = " or ".join(map(str, allowed))
-            raise ValueError(f"{name} has shape {field.shape}, but must have shape {wanted}.")
+            raise InputError(f"{name} has shape {field.shape}, but must have shape {wanted}.")
     if lift is not None and lift.mean.ndim == 0:
         lift = lift._replace(mean=jnp.full(shape, lift.mean).at[0].set(0))
     return campaign._replace(lift=lift)
@@ -140,8 +147,15 @@ def posterior(arms: Arms, prior: Prior | Posterior) -> Posterior:
     ([5.0, 10.0], [10.0, 20.0])
     """
     no_cost = [0] * len(jnp.atleast_1d(jnp.asarray(arms.buyers, float)))
-    campaign = as_campaign(arms, prior, no_cost, 1)
-    status = validity(campaign)
-    invalid = (status == Status.INVALID_DATA.value) | (status == Status.INVALID_PRIOR.value)
-    mask = jnp.where(invalid, jnp.nan, jnp.ones_like(campaign.cost))
-    return Posterior(*(field * mask for field in update(campaign.arms, campaign.prior)))
+    return _guarded_posterior(as_campaign(arms, prior, no_cost, 1))
+
+
+@entry
+def _guarded_posterior(campaign: Campaign) -> Posterior:
+    def with_trust(campaign: Campaign) -> tuple[Posterior, Array]:
+        status = validity(campaign)
+        valid = (status != Status.INVALID_DATA.value) & (status != Status.INVALID_PRIOR.value)
+        fields = jnp.broadcast_arrays(*update(campaign.arms, campaign.prior))
+        return Posterior(*(jnp.where(valid, field, jnp.nan) for field in fields)), valid
+
+    return guarded(with_trust, campaign)

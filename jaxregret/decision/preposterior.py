@@ -11,17 +11,21 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxregret.decision import gamma
+from jaxregret.decision.arithmetic import pick, stack
+from jaxregret.decision.boundary import entry, guarded
 from jaxregret.decision.exact.coupled import tilt
 from jaxregret.decision.exact.series import reach
-from jaxregret.decision.lift import campaign_kernel, log_rise, quick_profit
-from jaxregret.decision.posterior import Posterior
+from jaxregret.decision.lift import campaign_kernel, plain_log_rise, quick_profit
+from jaxregret.decision.posterior import Posterior, as_campaign, validity
 from jaxregret.decision.sampling import sample
 from jaxregret.decision.verdict import Law
+from jaxregret.errors import InputError
+from jaxregret.model.arrays import AnyArray, ArrayLike
 from jaxregret.model.conjugate import expected_profit, mean_revenue, update
-from jaxregret.model.records import Arms, Campaign, Prior
+from jaxregret.model.records import Arms, Campaign, Cost, Prior, Status
 
 _COUNTS = 160  # Numbers of new buyers. Where they can be more, they are thinned.
 _SCORES = np.linspace(-5.5, 5.5, 64)
@@ -33,25 +37,33 @@ def _widths(nodes: Array) -> Array:
     return jnp.asarray(jnp.gradient(nodes, axis=-1))
 
 
+def _rounded(x: Array) -> Array:
+    """Whole numbers that move smoothly, so that a derivative in the test's size has no steps."""
+    return lax.stop_gradient(jnp.round(x)) + (x - lax.stop_gradient(x))
+
+
 def _buyers(a: Array, b: Array, customers: Array) -> tuple[Array, Array]:
     """Beta-binomial counts and their probabilities, closest together near the nearer end."""
     few, many = jnp.minimum(a, b), jnp.maximum(a, b)
-    scores = jnp.array([-6.0, 6.0])
+    scores = jnp.array([-6.0, 6.0], a.dtype)
     logit = jnp.log(few / many) + jnp.sign(scores) * jnp.hypot(
         reach(few, scores), reach(many, -scores)
     )
     expected = customers * jax.nn.sigmoid(logit)
-    low, high = jnp.clip(jnp.round(expected + scores * jnp.sqrt(expected + 2)), 0, customers)
+    low, high = jnp.clip(_rounded(expected + scores * jnp.sqrt(expected + 2)), 0, customers)
     index = jnp.arange(_COUNTS, dtype=a.dtype)
-    counts = (
-        low
-        + index
-        + jnp.round(jnp.maximum(high - low - _COUNTS + 1, 0) * (index / (_COUNTS - 1)) ** 3)
-    )
+    skipped = jnp.maximum(high - low - _COUNTS + 1, 0)
+    counts = low + index + _rounded(skipped * (index / (_COUNTS - 1)) ** 3)
     widths = jnp.where(counts <= customers, _widths(counts), 0)
     counts = jnp.minimum(counts, customers)
-    log_mass = log_rise(counts + 1, few - 1) + log_rise(customers - counts + 1, many - 1)
-    return jnp.where(a <= b, counts, customers - counts), jax.nn.softmax(log_mass + jnp.log(widths))
+    # Steps from count to count keep their digits in float32, where the log masses would not.
+    before, others = counts[:-1], customers - counts[1:]
+    rises = plain_log_rise(
+        stack([before + few, before + 1, others + 1, others + many]), jnp.diff(counts)[None]
+    )
+    log_mass = jnp.pad(jnp.cumsum(rises[0] - rises[1] + rises[2] - rises[3]), (1, 0))
+    mass = widths * jnp.exp(log_mass - jnp.max(log_mass))
+    return jnp.where(a <= b, counts, customers - counts), mass / jnp.sum(mass)
 
 
 def _future_means(belief: Prior, customers: Array) -> tuple[Array, Array]:
@@ -60,12 +72,12 @@ def _future_means(belief: Prior, customers: Array) -> tuple[Array, Array]:
     buyers, chances = (column[:, None] for column in _buyers(a, b, customers))
     shape = alpha_price * jnp.maximum(buyers, 1)
     scores = jnp.asarray(_SCORES, a.dtype)[None]
-    log_ratio = jnp.log(shape / k) + jnp.sign(scores) * jnp.hypot(
-        reach(shape, scores), reach(k, -scores)
+    from_mode = jnp.sign(scores) * jnp.hypot(reach(shape, scores), reach(k, -scores))
+    log_density = shape * from_mode - (shape + k) * jnp.log1p(
+        shape / (shape + k) * jnp.expm1(from_mode)
     )
-    log_density = -shape * jax.nn.softplus(-log_ratio) - k * jax.nn.softplus(log_ratio)
-    weights = jax.nn.softmax(log_density + jnp.log(_widths(log_ratio)), axis=1)
-    growth = 1 + jnp.where(buyers > 0, jnp.exp(log_ratio), 0)
+    weights = jax.nn.softmax(log_density + jnp.log(_widths(from_mode)), axis=1)
+    growth = 1 + jnp.where(buyers > 0, shape / k * jnp.exp(from_mode), 0)
     means = (
         (a + buyers)
         / (a + b + customers)
@@ -77,6 +89,61 @@ def _future_means(belief: Prior, customers: Array) -> tuple[Array, Array]:
     return means.ravel(), (chances * weights).ravel()
 
 
+def value_of_test(
+    arms: Arms,
+    prior: Prior | Posterior,
+    cost: ArrayLike | Cost,
+    more_customers: ArrayLike,
+    *,
+    audience: float | Array | None = None,
+    margin: ArrayLike = 1.0,
+) -> Array:
+    """What deciding after a further test is expected to earn over deciding now.
+
+    This is Raiffa and Schlaifer's expected value of sample information (1961), for independent
+    arms. A test teaches nothing about an uncertain cost, so only its mean counts.
+
+    Args:
+        more_customers: The further test's size in each arm, `[arms]`. They need not be whole.
+        audience: The customers still to be treated, the test's included.
+
+    Returns:
+        The value per customer who is decided on, which is at most the least regret. With
+        `audience`, the total over those left after the test, less what the test itself forgoes.
+        It is differentiable in every input, and NaN for bad ones.
+
+    >>> arms = Arms([21306, 21387], [122, 189], [13908.33, 23038.11])
+    >>> round(float(value_of_test(arms, Prior(1, 100, 1.2, 115), [0, 0.3], [20000, 20000])), 4)
+    0.0038
+    """
+    campaign = as_campaign(arms, prior, cost, margin)
+    sizes = jnp.asarray(more_customers, campaign.cost.dtype)
+    if sizes.shape != campaign.cost.shape:
+        raise InputError(
+            f"more_customers has shape {sizes.shape}, but must have shape {campaign.cost.shape}."
+        )
+    total = None if audience is None else jnp.asarray(audience, sizes.dtype)
+    return _guarded_value(campaign, sizes, total)
+
+
+@entry
+def _guarded_value(campaign: Campaign, sizes: Array, audience: Array | None) -> Array:
+    def with_trust(campaign: Campaign, sizes: Array, audience: Array | None) -> tuple[Array, Array]:
+        value = value_of_sample(campaign, sizes)
+        valid = (validity(campaign) == Status.OK.value) & jnp.all(sizes >= 0)
+        if audience is not None:
+            value = net_value(value, expected_profit(campaign), sizes, audience)
+            valid &= jnp.sum(sizes) <= audience
+        return jnp.where(valid, value, jnp.nan), valid & jnp.isfinite(value)
+
+    return guarded(with_trust, campaign, sizes, audience)
+
+
+def net_value(gain: AnyArray, profit: AnyArray, sizes: AnyArray, audience: AnyArray) -> AnyArray:
+    """A test's `gain` on each customer who is left, less what its own customers forgo."""
+    return (audience - sizes.sum()) * gain - ((profit.max() - profit) * sizes).sum()
+
+
 @jax.jit
 def value_of_sample(campaign: Campaign, customers: Array) -> Array:
     """For independent arms, by summing over each arm's possible results."""
@@ -86,8 +153,9 @@ def value_of_sample(campaign: Campaign, customers: Array) -> Array:
     arms, best = jnp.arange(len(customers)), jnp.argmax(expected_profit(campaign))
     profits = (campaign.margin * means - campaign.cost[:, None]).ravel()
     order = jnp.argsort(profits)
+    profits, ordered = stack([profits, chances.ravel()])[:, order]
     own = arms[:, None] == (order // means.shape[1])[None]
-    below = jnp.cumsum(jnp.where(own, chances.ravel()[order][None], 0), axis=1)
+    below = jnp.cumsum(jnp.where(own, ordered[None], 0), axis=1)
     below = below[:, :-1] / below[:, -1:]
     rival_above = 1 - jnp.prod(jnp.where((arms == best)[:, None], 1, below), axis=0)
     unseen = campaign.margin * (mean_revenue(post) - jnp.sum(means * chances, axis=1))
@@ -96,7 +164,7 @@ def value_of_sample(campaign: Campaign, customers: Array) -> Array:
     )
     # Sums that should be exactly 1 fall short by a rounding, which a far tail would magnify.
     rival_above = jnp.where(rival_above > 1e-13, rival_above, 0)
-    return jnp.sum(jnp.diff(profits[order]) * below[best] * rival_above) + tails
+    return jnp.sum(jnp.diff(profits) * pick(below, best) * rival_above) + tails
 
 
 @partial(jax.jit, static_argnames="count")

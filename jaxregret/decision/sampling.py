@@ -9,8 +9,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxregret.decision import gamma
+from jaxregret.decision.arithmetic import stack
+from jaxregret.decision.boundary import entry
 from jaxregret.decision.posterior import Posterior
-from jaxregret.model.records import Numbers
+from jaxregret.errors import InputError
+from jaxregret.model.arrays import ArrayLike
 
 _BLOCK = 32768  # Draws made at once.
 _MOST_SAMPLES = 8 * 10**12  # Blocks are counted in 32 bits.
@@ -26,7 +29,7 @@ class Draws(NamedTuple):
 def blocks_of(num_samples: int, most: int) -> tuple[int, int]:
     """How many equal blocks of what size cover the draws."""
     if not 1 <= operator.index(num_samples) <= _MOST_SAMPLES:
-        raise ValueError(f"num_samples is {num_samples}, but must be from 1 to {_MOST_SAMPLES}.")
+        raise InputError(f"num_samples is {num_samples}, but must be from 1 to {_MOST_SAMPLES}.")
     blocks = -(-num_samples // most)
     return blocks, -(-num_samples // blocks)
 
@@ -37,7 +40,6 @@ def parameters(shapes: Array, normal: Array, exponential: Array) -> tuple[Array,
     return jnp.log(shapes[0] / shapes[1]) + (buying - not_buying), rate
 
 
-@partial(jax.jit, static_argnames="num_samples")
 def sample(key: Array, posterior: Posterior, num_samples: int) -> Draws:
     """Independent draws of every arm's conversion rate and mean price.
 
@@ -46,21 +48,28 @@ def sample(key: Array, posterior: Posterior, num_samples: int) -> Draws:
     >>> sample(jax.random.key(0), post, num_samples=1000).mean_price.shape
     (1000, 2)
     """
+    return _sample(key, posterior, num_samples=num_samples)
+
+
+@entry
+def _sample(key: Array, posterior: Posterior, *, num_samples: int) -> Draws:
     a, b, alpha_price, beta_price, k = posterior
     blocks, size = blocks_of(num_samples, _BLOCK)
 
-    shapes = jnp.stack([a, b, k], axis=1)
+    shapes = stack([a, b, k], axis=1)
     noise = (*shapes.shape, size)
 
     def block(key: Array) -> Draws:
         normal_key, boost_key = jax.random.split(key)
-        # Few posteriors have a shape below 1, and the others need only half of the random bits.
-        exponential = lax.cond(
-            jnp.any(shapes < 1),
-            partial(gamma.exponentials, boost_key, noise),
-            partial(jnp.zeros, noise, jnp.float32),
-        )
         normal = gamma.normals(normal_key, noise, shapes.dtype)
+        draw = partial(gamma.exponentials, boost_key, noise)
+        if jax.sharding.get_abstract_mesh().empty:
+            # Few posteriors have a shape below 1, and the others need only half of the random bits.
+            exponential = lax.cond(
+                jnp.any(shapes < 1), draw, partial(jnp.zeros, noise, jnp.float32)
+            )
+        else:
+            exponential = draw()  # On a mesh, the two branches' types would differ.
         log_odds, log_rate = jax.vmap(parameters)(shapes, normal, exponential)
         price = (beta_price * (alpha_price / k))[:, None] * jnp.exp(-log_rate)
         return Draws(jax.nn.sigmoid(log_odds), price)
@@ -69,7 +78,7 @@ def sample(key: Array, posterior: Posterior, num_samples: int) -> Draws:
     return Draws(*(field.mT.reshape(-1, len(a))[:num_samples] for field in draws))
 
 
-def regret(profit_draws: Numbers) -> Array:
+def regret(profit_draws: ArrayLike) -> Array:
     """Each action's regret, `E[max_i Y_i] - E[Y_j]`, from any model's `[samples, arms]` profits.
 
     This is a plain average, so it is only as good as the draws' tails. For this package's own
@@ -81,5 +90,5 @@ def regret(profit_draws: Numbers) -> Array:
     floating = jnp.issubdtype(getattr(profit_draws, "dtype", int), jnp.floating)
     draws = jnp.asarray(profit_draws, None if floating else float)
     if draws.ndim != 2 or draws.size == 0:
-        raise ValueError(f"profit_draws has shape {draws.shape}, but must be [samples, arms].")
+        raise InputError(f"profit_draws has shape {draws.shape}, but must be [samples, arms].")
     return jnp.mean(jnp.max(draws, axis=1, keepdims=True) - draws, axis=0)

@@ -7,15 +7,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxregret.decision.arithmetic import pick
+from jaxregret.decision.boundary import entry, guarded
 from jaxregret.decision.decide import Resolution, decide_campaign
 from jaxregret.decision.posterior import Posterior, as_campaign
+from jaxregret.model.arrays import ArrayLike
 from jaxregret.model.conjugate import expected_profit
 from jaxregret.model.records import (
     Arms,
     Campaign,
+    Cost,
     Decision,
     Lift,
-    Numbers,
     Prior,
     Sensitivity,
     Status,
@@ -25,12 +28,12 @@ from jaxregret.model.records import (
 def sensitivity(
     arms: Arms,
     prior: Prior | Posterior,
-    cost: Numbers,
+    cost: ArrayLike | Cost,
     *,
-    margin: Numbers = 1.0,
+    margin: ArrayLike = 1.0,
     lift: Lift | None = None,
     resolution: Resolution = "standard",
-) -> Sensitivity:
+) -> Sensitivity[Array]:
     """`decide`, with the derivative of every action's regret in every cost and prior.
 
     The derivatives are NaN where the status is not `OK`.
@@ -40,7 +43,16 @@ def sensitivity(
     >>> round(float(found.cost[1, 1]), 4)  # 1 - P(sending is best)
     0.1777
     """
-    return campaign_sensitivity(as_campaign(arms, prior, cost, margin, lift), resolution)
+    return _guarded_sensitivity(as_campaign(arms, prior, cost, margin, lift), resolution=resolution)
+
+
+@entry
+def _guarded_sensitivity(campaign: Campaign, *, resolution: Resolution) -> Sensitivity[Array]:
+    def with_trust(campaign: Campaign) -> tuple[Sensitivity[Array], Array]:
+        found = campaign_sensitivity(campaign, resolution)
+        return found, found.decision.status == Status.OK.value
+
+    return guarded(with_trust, campaign)
 
 
 @partial(jax.jit, static_argnames="resolution")
@@ -54,7 +66,7 @@ def differentiate(solve: Callable[[Campaign], Decision], campaign: Campaign) -> 
 
     def least_regret(campaign: Campaign) -> tuple[Array, Decision]:
         decision = solve(campaign)
-        return decision.regret[decision.best], decision
+        return pick(decision.regret, decision.best), decision
 
     of_best, decision = jax.grad(least_regret, has_aux=True)(campaign)
     closed_form = campaign.lift is None
@@ -63,7 +75,7 @@ def differentiate(solve: Callable[[Campaign], Decision], campaign: Campaign) -> 
     )
 
     def of_every_action(least: Array, profits: Array) -> Array:
-        slopes = least[None] + (profits[decision.best][None] - profits)
+        slopes = least[None] + (pick(profits, decision.best)[None] - profits)
         return jnp.where(decision.status == Status.OK.value, slopes, jnp.nan)
 
     slopes = jax.tree.map(of_every_action, of_best, of_profits)

@@ -7,18 +7,20 @@ the best action.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxregret.decision.arithmetic import pick
 from jaxregret.decision.lift import Kernel, campaign_kernel
 from jaxregret.decision.posterior import validity
+from jaxregret.errors import InputError
 from jaxregret.model.conjugate import mean_revenue, update
 from jaxregret.model.records import Campaign, Cost, Decision, Status
 
 _TIE = 2  # Profits this many roundings apart are equal.
 _MIXTURE_ROUNDINGS = 8
 _ROUNDINGS = 3  # What rounding the inputs and computing a mean can cost, in units of epsilon.
+_SURE = 400  # A chance of this many epsilons is lost in the quadrature's own rounding.
 _ROUNDING_LIMIT = 0.05  # Past this share of the regrets, the dtype cannot tell the arms apart.
 
 
@@ -59,10 +61,12 @@ def conclude(
     money in units of the highest mean, and costs less the lowest one.
     """
     if len(campaign.cost) < 2:
-        raise ValueError("A decision needs at least two arms.")
+        raise InputError("A decision needs at least two arms.")
     post, cost, status = update(campaign.arms, campaign.prior), campaign.cost, validity(campaign)
     mean = campaign.margin * mean_revenue(post)
-    unit = lax.stop_gradient(jnp.max(mean))
+    # Scaling all money scales the regret. With derivatives flowing through the unit that holds
+    # exactly, and a shared prior's derivative, a small difference between arms, survives float32.
+    unit = jnp.max(mean)
     belief = Law(post.alpha, post.beta, post.rate_shape, mean / unit)
     if campaign.lift is not None:
         belief = couple(belief, campaign_kernel(campaign))
@@ -75,11 +79,13 @@ def conclude(
     best = jnp.argmax(profit + slack >= jnp.max(profit)).astype(jnp.int32)
     cost_sd = None if campaign.cost_sd is None else campaign.cost_sd / unit
     found = integrate(belief, Cost(_surcharge(cost) / unit, cost_sd), best)
-    regret = _clip(found.regret * unit + (profit[best] - profit), 0, jnp.inf)
-    prob_best = _clip(found.prob_best, 0, 1)
+    rounding_error = _ROUNDINGS * jnp.sum(rounding)
+    error = lax.stop_gradient(found.regret_error * unit + rounding_error)
+    least, prob_best = found.regret * unit, _clip(found.prob_best, 0, 1)
+    least = _without_noise(least, prob_best, cost, best, least < error)
+    regret = _clip(least + (pick(profit, best) - profit), 0, jnp.inf)
 
     total = jnp.sum(regret)
-    rounding_error = _ROUNDINGS * jnp.sum(rounding)
     precise = jnp.isfinite(total + jnp.sum(prob_best) + found.regret_error)
     if tolerance is not None:
         precise &= found.regret_error * unit <= tolerance.regret * total
@@ -87,31 +93,33 @@ def conclude(
         precise &= rounding_error <= _ROUNDING_LIMIT * total
     valid = status == Status.OK.value
     status = jnp.where(valid & ~precise, Status.IMPRECISE.value, status)
-    error = lax.stop_gradient(found.regret_error * unit + rounding_error)
     regret, prob_best, profit, error = (
-        _mask(figure, valid, status == Status.OK.value)
-        for figure in (regret, prob_best, profit, error)
+        jnp.where(valid, figure, jnp.nan) for figure in (regret, prob_best, profit, error)
     )
     return Decision(jnp.where(valid, best, -1), regret, prob_best, profit, error, status)
 
 
+def _without_noise(
+    least: Array, prob_best: Array, cost: Array, best: Array, is_nil: Array
+) -> Array:
+    """Where one action is all but sure, only the costs' derivatives stand out from the rounding."""
+    sure = is_nil & (jnp.max(prob_best) > 1 - _SURE * float(jnp.finfo(cost.dtype).eps))
+    step = cost - lax.stop_gradient(cost)
+    by_cost = jnp.sum(lax.stop_gradient(prob_best) * (pick(step, best) - step))
+    return jnp.where(sure, lax.stop_gradient(least) + by_cost, least)
+
+
+def with_trust(decision: Decision[Array]) -> tuple[Decision[Array], Array]:
+    """A decision as `boundary.guarded` takes it."""
+    return decision, decision.status == Status.OK.value
+
+
 def _surcharge(cost: Array) -> Array:
     """Each cost less the lowest. Equal costs give exactly 0, even after a fused multiply-add."""
-    extra = cost - cost[jnp.argmin(cost)]
+    extra = cost - pick(cost, jnp.argmin(cost))
     return jnp.where(cost == jnp.min(cost), extra - lax.stop_gradient(extra), extra)
 
 
 def _clip(x: Array, low: float, high: float) -> Array:
     """Clip away rounding noise, and leave the derivative as it is."""
     return x + lax.stop_gradient(jnp.clip(x, low, high) - x)
-
-
-@jax.custom_jvp
-def _mask(x: Array, valid: Array, trusted: Array) -> Array:
-    """NaN where not valid. The derivative is NaN where not trusted; a plain mask would give 0."""
-    return jnp.where(valid, x, jnp.nan)
-
-
-@_mask.defjvp
-def _mask_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
-    return _mask(*primals), tangents[0] * jnp.where(primals[2], 1, jnp.nan)

@@ -4,27 +4,21 @@ import io
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import ValidationError
 
 from jaxregret.errors import MOST_SHOWN, InputError, quoted
 from jaxregret.files import json_text, schema
-from jaxregret.files.inputs import (
-    AMOUNT,
-    MOST_ARMS,
-    PAIR_ACTIONS,
-    PAIR_ARMS,
-    Inputs,
-    assemble,
-    check_totals,
-)
 from jaxregret.files.json_text import Location
+from jaxregret.model.observed import PAIR, Actions, Observed, Prices
 from jaxregret.model.records import Arms, Prior
+from jaxregret.model.rules import AMOUNT, MOST_ARMS
 
 _LINES_AT_ONCE = 50_000
 _SHARED = ("margin", *Prior._fields)
@@ -41,18 +35,19 @@ class _Arm(NamedTuple):
     revenue: float = math.nan
     revenue_squares: float = math.nan
     cost: float = math.nan
-    cost_sd: float = 0.0
+    cost_sd: float = math.nan
 
 
 class _Record(NamedTuple):
     """One object's sound parts. What is faulty or left out is NaN."""
 
     faults: list[str]
-    actions: tuple[str, ...] | None = None
+    actions: Actions | None = None
     name: str | None = None
     arms: tuple[_Arm, ...] = ()
     settings: Mapping[str, float] = {}
     prices: tuple[Any, ...] = ()
+    has_unreadable_prior: bool = False
 
 
 def _number(value: Any) -> float:
@@ -86,7 +81,7 @@ def _validate(raw: Any, named: bool) -> tuple[list[Location], list[str]]:
     return [], []
 
 
-def _record(text: bytes | str, supplied: Mapping[str, float]) -> _Record:
+def _record(text: bytes | str, provided: Collection[str]) -> _Record:
     raw, faults = json_text.parse(text)
     if not isinstance(raw, dict):
         raise InputError(f"The input is {json_text.shown(raw)}, but must be one JSON object.")
@@ -95,10 +90,9 @@ def _record(text: bytes | str, supplied: Mapping[str, float]) -> _Record:
         raise InputError(
             f"arms has length {len(raw['arms'])}, but must have 2 to {MOST_ARMS} arms."
         )
-    raw |= {key: supplied[key] for key in _SHARED if key in supplied and raw.get(key) is None}
-    if not named and "unit_cost" in supplied and raw.get("unit_cost") is None:
-        raw["unit_cost"] = {"mean": supplied["unit_cost"], "sd": supplied.get("unit_cost_sd", 0)}
-    faulty, sentences = _validate(raw, named)
+    # The stand-in is for the schema alone, and is never read.
+    lacks_cost = not named and "unit_cost" in provided and raw.get("unit_cost") is None
+    faulty, sentences = _validate(raw | {"unit_cost": 0} if lacks_cost else raw, named)
     faults += sentences
     get = partial(json_text.sound, raw, faulty=faulty)
 
@@ -109,75 +103,74 @@ def _record(text: bytes | str, supplied: Mapping[str, float]) -> _Record:
             totals = [len(prices), prices.sum(), prices @ prices]
         else:
             prices, totals = None, [get((*conversions, key)) for key in schema.Totals.model_fields]
-        cost, sd = get(cost_at), 0
+        cost, sd = get(cost_at), None
         if isinstance(cost, dict):
-            cost, sd = get((*cost_at, "mean")), get((*cost_at, "sd")) or 0
+            cost, sd = get((*cost_at, "mean")), get((*cost_at, "sd"))
         return _Arm(*map(_number, (get(customers), *totals, cost, sd))), prices
 
     if named:
         places = [("arms", at) for at in range(len(get(("arms",)) or []))]
-        actions = tuple(get((*place, "name")) or json_text.path(place) for place in places)
+        names = tuple(get((*place, "name")) or json_text.path(place) for place in places)
         faults += [
             f"The arm name {quoted(name)} is used twice."
-            for name, n in Counter(actions).items()
+            for name, n in Counter(names).items()
             if n > 1
         ]
+        actions = Actions(names)
         found = [arm((*at, "n"), (*at, "conversions"), (*at, "cost")) for at in places]
     else:
-        actions, costs = PAIR_ACTIONS, (("no_cost",), ("unit_cost",))
+        actions, costs = PAIR, (("no_cost",), ("unit_cost",))
         found = [
             arm((f"n_{side}",), (f"conversions_{side}",), cost)
-            for side, cost in zip(PAIR_ARMS, costs, strict=True)
+            for side, cost in zip(PAIR.arm_names, costs, strict=True)
         ]
     if not found:
         return _Record(faults)
     arms, prices = zip(*found, strict=True)
-    settings = {
-        key: math.inf if (key,) in faulty else get((key,))
-        for key in _SHARED
-        if raw.get(key) is not None
-    }
-    return _Record(faults, actions, get(("name",)), arms, settings, prices)
+    settings = {key: _number(get((key,))) for key in _SHARED}
+    has_unreadable_prior = any((key,) in faulty for key in Prior._fields)
+    return _Record(faults, actions, get(("name",)), arms, settings, prices, has_unreadable_prior)
 
 
-def _inputs(records: list[_Record], rows: list[int]) -> Inputs:
-    actions = next((record.actions for record in records if record.actions), PAIR_ACTIONS)
-    blank = (_Arm(),) * len(actions)
+def _observed(records: list[_Record], rows: list[int]) -> Observed:
+    actions = next((record.actions for record in records if record.actions), PAIR)
+    blank = (_Arm(),) * len(actions.names)
     table = np.array([record.arms if record.actions == actions else blank for record in records])
     customers, buyers, revenue, squares, cost, cost_sd = np.moveaxis(table, -1, 0)
     settings = {
-        key: [record.settings.get(key, 1.0 if key == "margin" else math.nan) for record in records]
-        for key in _SHARED
+        key: np.array([record.settings.get(key, math.nan) for record in records]) for key in _SHARED
     }
-    campaigns = assemble(Arms(customers, buyers, revenue), cost, settings, cost_sd)
     names = [
         str(row) if record.name is None else record.name
         for record, row in zip(records, rows, strict=True)
     ]
-    inputs = Inputs(actions, campaigns, squares, np.array(rows), {"name": names})
-    inputs.faults.update({at: record.faults for at, record in enumerate(records) if record.faults})
-    check_totals(inputs)
-    return inputs
+    return Observed(
+        actions,
+        Arms(customers, buyers, revenue),
+        squares,
+        np.array(rows),
+        labels={"name": names},
+        stated={"cost": cost, "cost_sd": cost_sd, **settings},
+        unreadable=[(at, fault) for at, record in enumerate(records) for fault in record.faults],
+        unreadable_priors=[at for at, record in enumerate(records) if record.has_unreadable_prior],
+    )
 
 
-def read_object(data: bytes, supplied: Mapping[str, float]) -> Inputs:
-    """One campaign. `supplied` gives the keys that it leaves out."""
-    record = _record(data, supplied)
-    inputs = _inputs([record], [1])
-    inputs.title = record.name
-    if record.prices:
-        inputs.prices = list(record.prices)
-        inputs.largest = np.array(
-            [math.nan if p is None else p.max(initial=0) for p in record.prices]
-        )
-    return inputs
+def read_object(data: bytes, provided: Collection[str]) -> Observed:
+    """One campaign. It may leave out the keys that are `provided`."""
+    record = _record(data, provided)
+    return replace(
+        _observed([record], [1]),
+        title=record.name,
+        prices=[None if p is None else Prices(p, np.ones(len(p), int)) for p in record.prices],
+        largest=np.array([math.nan if p is None else p.max(initial=0) for p in record.prices]),
+    )
 
 
-def read_lines(stream: BinaryIO, supplied: Mapping[str, float]) -> Iterator[Inputs]:
+def read_lines(stream: io.BufferedReader, provided: Collection[str]) -> Iterator[Observed]:
     """Campaigns from JSON Lines, in runs with the same actions. A bad line spoils only itself."""
-    buffered = io.BufferedReader(stream)  # type: ignore[type-var]
-    encoding = json.detect_encoding(buffered.peek(4)[:4])
-    text = io.TextIOWrapper(buffered, encoding, errors="surrogateescape")
+    encoding = json.detect_encoding(stream.peek(4)[:4])
+    text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
     records: list[_Record] = []
     rows: list[int] = []
     actions = None
@@ -187,16 +180,16 @@ def read_lines(stream: BinaryIO, supplied: Mapping[str, float]) -> Iterator[Inpu
         if not line.strip():
             continue
         try:
-            record = _record(line.encode(errors="surrogateescape"), supplied)._replace(prices=())
+            record = _record(line.encode(errors="surrogateescape"), provided)._replace(prices=())
         except InputError as error:
             record = _Record([fault.replace("at line 1, ", "at ") for fault in error.args])
         if record.faults and record.actions != actions:
             record = _Record(record.faults, name=record.name)
         if len(records) == _LINES_AT_ONCE or (actions and record.actions not in (None, actions)):
-            yield _inputs(records, rows)
+            yield _observed(records, rows)
             records, rows = [], []
         actions = record.actions or actions
         records.append(record)
         rows.append(row)
     if records:
-        yield _inputs(records, rows)
+        yield _observed(records, rows)

@@ -1,38 +1,31 @@
 """Campaigns from a table with one row a campaign."""
 
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jaxregret.caller import option
 from jaxregret.errors import InputError, figure, listed, quoted
-from jaxregret.files.inputs import (
-    AMOUNT,
-    COUNT,
-    PAIR_ACTIONS,
-    PAIR_ARMS,
-    SETTINGS,
-    SQUARES,
-    Inputs,
-    assemble,
-    check_totals,
-)
 from jaxregret.files.tables import numbers
 from jaxregret.files.tables.table import Table
+from jaxregret.model.arrays import HostArray
 from jaxregret.model.names import plain
-from jaxregret.model.records import Arms, Numbers, Prior
+from jaxregret.model.observed import PAIR, Fault, Observed
+from jaxregret.model.records import Arms, Prior
+from jaxregret.model.rules import AMOUNT, COUNT, SETTINGS, SQUARES
 
 _ROWS_AT_ONCE = 4224 * 32  # A whole number of the fast method's chunks.
 _DATA = {"n": COUNT, "buyers": COUNT, "revenue": AMOUNT}
 _RULES = {
     f"{stem}_{side}": rule
-    for side in PAIR_ARMS
+    for side in PAIR.arm_names
     for stem, rule in (_DATA | {"revenue_squares": SQUARES}).items()
 } | SETTINGS
-_NEEDED = [f"{stem}_{side}" for side in PAIR_ARMS for stem in _DATA] + ["unit_cost"]
+_NEEDED = [f"{stem}_{side}" for side in PAIR.arm_names for stem in _DATA] + ["unit_cost"]
 _MISSPELT = 0.89  # How close an unknown column must be to a missing one to be taken for a slip.
 
 
@@ -41,9 +34,9 @@ def holds_campaigns(table: Table) -> bool:
     return bool(table.matching(["n_control", "n_test", "buyers_control", "buyers_test"]))
 
 
-def _columns(table: Table, supplied: Mapping[str, float]) -> dict[str, int]:
+def _columns(table: Table, provided: Collection[str]) -> dict[str, int]:
     columns = {key: table.column(key) for key in [*_RULES, "name"] if table.matching([key])}
-    absent = {plain(key): key for key in _RULES if key not in columns and key not in supplied}
+    absent = {plain(key): key for key in _RULES if key not in columns and key not in provided}
     faults = [
         f"The column {quoted(name)} is unknown. Did you mean {quoted(absent[close[0]])}? If not, "
         "rename it."
@@ -52,7 +45,7 @@ def _columns(table: Table, supplied: Mapping[str, float]) -> dict[str, int]:
         and (close := difflib.get_close_matches(plain(name), list(absent), 1, _MISSPELT))
     ]
     if missing := [key for key in _NEEDED if key in absent.values()]:
-        hint = " --set unit_cost=0.1 gives every row a cost." if "unit_cost" in missing else ""
+        hint = f" {option('cost', 0.1)} gives every row a cost." if "unit_cost" in missing else ""
         faults.append(
             f"The table lacks the columns {listed(missing)}. It has {listed(table.names)}.{hint}"
         )
@@ -61,13 +54,11 @@ def _columns(table: Table, supplied: Mapping[str, float]) -> dict[str, int]:
     return columns
 
 
-def read_campaigns(
-    table: Table, supplied: Mapping[str, float], decimal: str | None
-) -> tuple[int, Iterator[Inputs]]:
-    """The number of rows, and the campaigns in order. `supplied` fills missing columns and cells."""
-    columns = _columns(table, supplied)
+def read_campaigns(table: Table, provided: Collection[str]) -> tuple[int, Iterator[Observed]]:
+    """The number of rows, and the campaigns in order. What is `provided` may be missing."""
+    columns = _columns(table, provided)
     figures = {key: at for key, at in columns.items() if key != "name"}
-    number_format = numbers.survey(table, list(figures.values()), decimal)
+    number_format = numbers.survey(table, list(figures.values()))
     number_format.require_clear()
     others = [at for at, name in enumerate(table.names) if at not in columns.values()]
     selected = ["fault", *(f"c{at}" for at in others)]
@@ -76,71 +67,66 @@ def read_campaigns(
         selected.append(f"{number_format.sql(table, at)} AS {key}")
         selected += [] if table.numeric[at] else [f"{table.text(at)} AS {key}_text"]
     rows = (
-        "cells"
+        table.cells
         if all(table.numeric[at] for at in figures.values())
-        else f"cells WHERE {table.has_content}"
+        else f"{table.cells} WHERE {table.has_content}"
     )
     [(count,)] = table.query(f"SELECT count(*) FROM {rows}").fetchall()
 
-    def chunks() -> Iterator[Inputs]:
+    def chunks() -> Iterator[Observed]:
         done, names = 0, table.output_names()
         for batch in table.database.sql(
             f"SELECT {', '.join(selected)} FROM {rows}"
         ).to_arrow_reader(_ROWS_AT_ONCE):
-            inputs = _inputs(batch, supplied, np.arange(done + 1, done + len(batch) + 1))
-            inputs.passed = {names[at]: batch[f"c{at}"] for at in others}
+            numbered = np.arange(done + 1, done + len(batch) + 1)
+            passed = {names[at]: batch[f"c{at}"] for at in others}
             done += len(batch)
-            yield inputs
+            yield _observed(batch, provided, numbered, passed, notes)
 
+    notes = table.all_notes()
     return count, chunks()
 
 
-def _inputs(batch: Any, supplied: Mapping[str, float], rows: Numbers) -> Inputs:
-    faults: list[tuple[int, str]] = []
+def _observed(
+    batch: Any, provided: Collection[str], rows: HostArray, passed: dict[str, Any], notes: list[str]
+) -> Observed:
+    columns, faults, unreadable_priors = batch.schema.names, list[Fault](), list[int]()
+    damaged = np.zeros(len(batch), bool)
+    if batch["fault"].null_count < len(batch):
+        faults += [
+            (at, f"The row {why}.") for at, why in enumerate(batch["fault"].to_pylist()) if why
+        ]
+        damaged[[at for at, _ in faults]] = True
 
-    def read(key: str) -> Numbers:
-        default = supplied.get(key, 1.0 if key == "margin" else np.nan)
-        if key not in batch.schema.names:
-            return np.broadcast_to(default, len(batch))
-        values = batch[key].to_numpy(zero_copy_only=False)
-        if _RULES[key].all_hold(values):
+    def read(key: str) -> HostArray:
+        if key not in columns:
+            return np.broadcast_to(np.nan, len(batch))
+        values, rule = batch[key].to_numpy(zero_copy_only=False), _RULES[key]
+        if rule.all_hold(values) and not damaged.any():
             return values
         empty = batch[key].is_null().to_numpy(zero_copy_only=False)
-        values = np.where(empty, default, values)
-        broken = ~_RULES[key].holds(values) & (~empty | (key in _NEEDED))
-        for at in np.flatnonzero(broken).tolist():
-            typed = f"{key}_text" in batch.schema.names
+        broken = ~rule.holds(values) & (~empty | (key in _NEEDED and key not in provided))
+        for at in np.flatnonzero(broken & ~damaged).tolist():
+            typed = f"{key}_text" in columns
             cell = quoted(batch[f"{key}_text"][at].as_py()) if typed else figure(values[at])
             faults.append(
-                (at, f"{key} is {'empty' if empty[at] else cell}, but must be {_RULES[key].words}.")
+                (at, f"{key} is {'empty' if empty[at] else cell}, but must be {rule.words}.")
             )
-        return (
-            np.where(broken, np.inf if key in Prior._fields else np.nan, values)
-            if broken.any()
-            else values
-        )
+            if key in Prior._fields:
+                unreadable_priors.append(at)
+        return np.where(broken | damaged, np.nan, values)
 
     customers, buyers, revenue, squares = (
-        np.stack([read(f"{stem}_{side}") for side in PAIR_ARMS], axis=1)
+        np.stack([read(f"{stem}_{side}") for side in PAIR.arm_names], axis=1)
         for stem in (*_DATA, "revenue_squares")
     )
-    settings = {key: read(key) for key in SETTINGS}
-
-    def of_sending(key: str) -> Numbers:
-        return np.stack([np.zeros(len(batch)), settings[key]], axis=1)
-
-    uncertain = "unit_cost_sd" in batch.schema.names or "unit_cost_sd" in supplied
-    cost, cost_sd = (
-        of_sending("unit_cost"),
-        np.nan_to_num(of_sending("unit_cost_sd")) if uncertain else None,
+    stated = {key: read(key) for key in SETTINGS if key in columns}
+    for key in stated.keys() & {"unit_cost", "unit_cost_sd"}:
+        stated[key.removeprefix("unit_")] = np.stack(
+            [np.zeros(len(batch)), stated.pop(key)], axis=1
+        )
+    names = batch["name"] if "name" in columns else pc.cast(pa.array(rows), pa.string())
+    arms = Arms(customers, buyers, revenue)
+    return Observed(
+        PAIR, arms, squares, rows, {"name": names}, stated, passed, faults, unreadable_priors, notes
     )
-    names = batch["name"] if "name" in batch.schema.names else pc.cast(pa.array(rows), pa.string())
-    campaigns = assemble(Arms(customers, buyers, revenue), cost, settings, cost_sd)
-    inputs = Inputs(PAIR_ACTIONS, campaigns, squares, rows, {"name": names})
-    for at, fault in faults:
-        inputs.faults[at].append(fault)
-    check_totals(inputs)
-    if batch["fault"].null_count < len(batch):
-        shapes = enumerate(batch["fault"].to_pylist())
-        inputs.faults.update({at: [f"The row {fault}."] for at, fault in shapes if fault})
-    return inputs

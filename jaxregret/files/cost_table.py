@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxregret.caller import option
 from jaxregret.errors import InputError, listed, quoted
 from jaxregret.files.tables.columns import Column, is_id, read_features, read_like
 from jaxregret.files.tables.table import Table
+from jaxregret.model.names import UNSEEN
 
 _MOST_TERMS = 500
 _MOST_LEVELS = 200
 _COST_COLUMNS = ("cost", "costs", "total_cost", "engagement_cost")
-_UNSEEN = -2
 
 
 class History(NamedTuple):
@@ -25,12 +26,13 @@ class History(NamedTuple):
 
 
 class NewRows(NamedTuple):
-    """Each feature's values, coded as in the history, and what is doubtful about each row."""
+    """Each feature's values, coded as in the history, what is doubtful about each row, and all cells."""
 
     columns: list[Any]
     missing: Any
     unseen: Any
     outside: Any
+    cells: dict[str, Any]
 
 
 def _only_present(column: Column, rows: Any) -> Column:
@@ -46,12 +48,10 @@ def read_history(
     target: str | None,
     names: Sequence[str] | None,
     rates: Mapping[str, float],
-    decimal: str | None,
-    notes: list[str],
 ) -> History:
     """The features and the cost, which is a column or else the sum of `rates` times their columns."""
     rated = {name: table.column(name) for name in rates}
-    cost_at = [] if rates else [table.require(target, _COST_COLUMNS, "--target", notes)]
+    cost_at = [] if rates else [table.require(target, _COST_COLUMNS, "target")]
     if names is None:
         others = [at for at, name in enumerate(table.names) if at not in cost_at]
         skipped = [
@@ -60,9 +60,10 @@ def read_history(
             if is_id(table.names[at]) or (rates and at in table.matching(_COST_COLUMNS))
         ]
         skipped = [at for at in skipped if at not in rated.values()]
-        notes += [f"Not using {listed(table.names[at] for at in skipped)} as features."] * bool(
-            skipped
-        )
+        if skipped:
+            table.notes.append(
+                f"Not using {listed(table.names[at] for at in skipped)} as features."
+            )
         places = [at for at in others if at not in skipped]
     else:
         places = list(dict.fromkeys([*map(table.column, names), *rated.values()]))
@@ -70,12 +71,12 @@ def read_history(
         raise InputError("The target cannot also be a feature.")
     for at in places:
         table.column(table.names[at])  # Two features must not share a name.
-    found = read_features(table, places, decimal, [*cost_at, *dict.fromkeys(rated.values())])
+    found = read_features(table, places, [*cost_at, *dict.fromkeys(rated.values())])
 
     for at in places[:]:
         column, levels = found[at], len(found[at].levels or ())
         if names is None and (column.missing.all() or levels > max(20, len(column.values) / 2)):
-            notes.append(
+            table.notes.append(
                 f"Not using {quoted(column.name)}, which is empty or differs in most rows, as an "
                 "id does."
             )
@@ -83,7 +84,7 @@ def read_history(
         elif levels > _MOST_LEVELS:
             raise InputError(
                 f"{quoted(column.name)} has {levels:,} categories, but the limit is "
-                f"{_MOST_LEVELS}. Group them, or leave it out with --features."
+                f"{_MOST_LEVELS}. Group them, or leave it out with {option('features')}."
             )
     if not places:
         raise InputError("The table has no feature to forecast from.")
@@ -115,9 +116,9 @@ def read_history(
     )
 
 
-def read_new_rows(table: Table, features: Sequence[Column], decimal: str | None) -> NewRows:
+def read_new_rows(table: Table, features: Sequence[Column]) -> NewRows:
     """The rows to forecast."""
-    columns = read_like(table, features, decimal)
+    columns = read_like(table, features)
     missing, unseen, outside = np.zeros((3, len(columns[0])), bool)
     for known, values in zip(features, columns, strict=True):
         if known.levels is None:
@@ -125,7 +126,7 @@ def read_new_rows(table: Table, features: Sequence[Column], decimal: str | None)
             outside |= (values < known.values.min()) | (values > known.values.max())
         else:
             missing |= values == -1
-            unseen |= values == _UNSEEN
+            unseen |= values == UNSEEN
     if missing.all():
         raise InputError(f"{quoted(table.name)} has no row with a value for every feature.")
-    return NewRows(columns, missing, unseen & ~missing, outside & ~missing)
+    return NewRows(columns, missing, unseen & ~missing, outside & ~missing, table.all_columns())

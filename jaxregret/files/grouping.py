@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 from jaxregret.files.tables.labels import Labels
 from jaxregret.files.tables.numbers import NumberFormat
 from jaxregret.files.tables.table import Table
+from jaxregret.model.observed import Prices
 
 _UNREADABLE = 2**62  # The bit of `arms` that a row sets if it cannot be read.
 _NO_ID = ("", "NULL", "null", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None")
+# Prices are counted in steps of half a percent, in the same pass as the totals.
+_PRICE_STEP = "CASE WHEN amount > 0 THEN round(200 * ln(amount)) END AS price_step"
 _TOTALS = """count(*) AS customers, count_if(amount > 0) AS buyers, sum(amount) AS revenue,
     sum(amount * amount) AS squares, max(amount) AS largest, count_if(idle) AS idle"""
 
@@ -68,11 +71,9 @@ class Grouping(NamedTuple):
             FROM (SELECT *, {self.arms.sql(table)} AS arm, {segment} AS segment FROM ({source}))"""
 
     def _customers(self) -> str:
-        """One row a customer."""
-        source = f"SELECT *, {self.amount} AS amount, {self.customer} AS customer FROM cells"
+        """One row an id."""
+        source = f"SELECT *, {self.amount} AS amount, {self.customer} AS customer FROM {self.table.cells}"
         rows = self._coded(source, "isfinite(amount) AND customer IS NOT NULL")
-        if self.identity is None:
-            return rows
         segment = (
             "CASE WHEN min(segment) = max(segment) THEN min(segment) END" if self.segments else "0"
         )
@@ -87,27 +88,27 @@ class Grouping(NamedTuple):
         if self.identity is None:
             # Grouping by the cells as they are leaves only a few labels to look up.
             labels = ", ".join(f"c{found.column}" for found in (self.arms, *self.segments))
-            rows = (
-                f"SELECT *, amount = 0 AS idle FROM (SELECT *, {self.amount} AS amount FROM cells)"
-            )
-            spelled = self._coded(
-                f"SELECT {labels}, fault, {_TOTALS} FROM ({rows}) GROUP BY ALL", "isfinite(revenue)"
-            )
-            sums = (
-                "sum(customers), sum(buyers), sum(revenue), sum(squares), max(largest), sum(idle)"
-            )
-            query = f"SELECT arms, segment, {sums} FROM ({spelled})"
+            amounts = f"SELECT *, {self.amount} AS amount FROM {self.table.cells}"
+            rows = f"SELECT *, amount = 0 AS idle FROM ({amounts})"
+            spelled = f"SELECT {labels}, fault, {_PRICE_STEP}, {_TOTALS} FROM ({rows}) GROUP BY ALL"
+            query = self._coded(spelled, "isfinite(revenue)")
         else:
-            query = f"SELECT arms, segment, {_TOTALS} FROM ({self._customers()})"
-        groups = [
-            Group(*row) for row in self.table.query(f"{query} GROUP BY ALL ORDER BY ALL").fetchall()
-        ]
+            query = f"SELECT arms, segment, {_PRICE_STEP}, {_TOTALS} FROM ({self._customers()}) GROUP BY ALL"
+        found = self.table.query(query).execute(f"""
+            CREATE OR REPLACE TEMP TABLE {self.table.cells}_prices AS
+            SELECT arms, sum(revenue) / sum(buyers) AS price, sum(buyers)::BIGINT AS buyers
+            FROM result WHERE price_step IS NOT NULL GROUP BY arms, price_step;
+
+            SELECT arms, segment, sum(customers), sum(buyers), sum(revenue), sum(squares),
+                max(largest), sum(idle)
+            FROM result GROUP BY ALL ORDER BY ALL""")
+        groups = [Group(*row) for row in found.fetchall()]
         readable = [group for group in groups if group.arms < _UNREADABLE]
         return readable, len(readable) < len(groups)
 
-    def prices(self, most: int) -> list[Any]:
-        """Each arm's buyers' amounts, or a sample of them where there are more than `most` in all."""
-        found = self.table.query(f"""
-            SELECT arms, amount FROM ({self._customers()}) WHERE amount > 0
-            ORDER BY hash(amount, row_number() OVER ()) LIMIT {most}""").fetchnumpy()
-        return [found["amount"][found["arms"] == 1 << arm] for arm in range(len(self.arms.names))]
+    def prices(self, arm: int) -> Prices:
+        """What an arm's buyers paid, once the table is added up."""
+        found = self.table.database.execute(
+            f"SELECT price, buyers FROM {self.table.cells}_prices WHERE arms = {1 << arm}"
+        )
+        return Prices(*found.fetchnumpy().values())

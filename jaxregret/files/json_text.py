@@ -3,17 +3,22 @@
 import json
 import reprlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, BinaryIO
 
+import numpy as np
 from pydantic import ValidationError
 
+from jaxregret.caller import caller
 from jaxregret.errors import InputError, nearest, quoted
+from jaxregret.model.records import Cost
 
 LARGEST_JSON = 256 * 2**20  # Bytes: about 30 million prices.
 
 Location = tuple[str | int, ...]
 
+_TOO_DEEP = "The JSON is nested too deeply. No input has more than 4 levels."
 _RULES = {
     "model_type": "an object",
     "dict_type": "an object",
@@ -28,6 +33,30 @@ def read_all(stream: BinaryIO) -> bytes:
     if len(data) > LARGEST_JSON:
         raise InputError(f"The JSON is larger than the limit of {LARGEST_JSON // 2**20} MiB.")
     return data
+
+
+def written(value: Any) -> bytes:
+    """Python values as JSON, so that they follow a file's rules. Arrays count as lists."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Cost):
+            value = value._asdict()
+        if isinstance(value, Mapping):
+            return {key: plain(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [item if type(item) is float else plain(item) for item in value]
+        if hasattr(value, "__array__"):
+            return np.asarray(value).tolist()
+        return float(value) if isinstance(value, Decimal) else value
+
+    try:
+        return json.dumps(plain(value)).encode()
+    except RecursionError:
+        raise InputError(_TOO_DEEP) from None
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The data must hold only numbers, text, lists and dicts: {error}."
+        ) from None
 
 
 def parse(data: bytes | str) -> tuple[Any, list[str]]:
@@ -50,9 +79,11 @@ def parse(data: bytes | str) -> tuple[Any, list[str]]:
         if not error.doc.strip():
             raise InputError("The input is empty.") from None
         hint = (
-            " For one campaign a line, use `jaxregret batch`." if error.msg == "Extra data" else ""
+            f" For one campaign a line, use {caller().batch_command}."
+            if error.msg == "Extra data"
+            else ""
         )
-        hint += " A table must be a file that is not called .json." * (error.pos == 0)
+        hint += " A table must not be called .json." if error.pos == 0 else ""
         raise InputError(
             f"Not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}.{hint}"
         ) from None
@@ -61,9 +92,7 @@ def parse(data: bytes | str) -> tuple[Any, list[str]]:
             f"The JSON is not Unicode text (byte {error.start}). Save it as UTF-8."
         ) from None
     except RecursionError:
-        raise InputError(
-            "The JSON is nested too deeply. No input has more than 4 levels."
-        ) from None
+        raise InputError(_TOO_DEEP) from None
     except ValueError:
         raise InputError("The JSON holds a number with thousands of digits.") from None
 

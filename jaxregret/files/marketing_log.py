@@ -5,12 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxregret.caller import option
 from jaxregret.errors import InputError, listed, quoted
-from jaxregret.files.customers import ID_COLUMNS
-from jaxregret.files.tables import labels
-from jaxregret.files.tables.columns import Column, is_id, read_columns, read_features, read_like
-from jaxregret.files.tables.table import Table
-from jaxregret.model.names import folded
+from jaxregret.files.tables.columns import (
+    ID_COLUMNS,
+    Column,
+    is_id,
+    read_columns,
+    read_features,
+    read_like,
+)
+from jaxregret.files.tables.table import Table, same_column
+from jaxregret.model.names import folded, merge
 
 _TIME_COLUMNS = ("date", "time", "timestamp", "datetime", "day")
 _CONVERTED_COLUMNS = ("converted", "conversion", "purchased", "bought")
@@ -75,7 +81,9 @@ def _time(table: Table, step: int) -> str:
         CASE WHEN regexp_matches({text}, '^\d{{4}}') THEN epoch(TRY_CAST({text} AS TIMESTAMP)) END)"""
 
     def reads_all(time: str) -> bool:
-        unread = f"SELECT 1 FROM cells WHERE NOT {table.blank(step)} AND {time} IS NULL LIMIT 1"
+        unread = (
+            f"SELECT 1 FROM {table.cells} WHERE NOT {table.blank(step)} AND {time} IS NULL LIMIT 1"
+        )
         return not table.query(unread).fetchall()
 
     if reads_all(usual):
@@ -91,11 +99,11 @@ def _time(table: Table, step: int) -> str:
     return fitting[0] if fitting else usual
 
 
-def _order(table: Table, layout: LogLayout, notes: list[str]) -> tuple[str, Any]:
+def _order(table: Table, layout: LogLayout) -> tuple[str, Any]:
     """SQL that puts each customer's steps in order, and where the next row is the same customer's."""
-    customer = table.require(layout.id, ID_COLUMNS, "--id", notes)
+    customer = table.require(layout.id, ID_COLUMNS, "id")
     step = table.require(
-        layout.step, ["step"] if table.matching(["step"]) else _TIME_COLUMNS, "--step", notes
+        layout.step, ["step"] if table.matching(["step"]) else _TIME_COLUMNS, "step"
     )
     time = _time(table, step)
     who = f"c{customer}" if table.numeric[customer] else f"trim({table.text(customer)})"
@@ -106,7 +114,7 @@ def _order(table: Table, layout: LogLayout, notes: list[str]) -> tuple[str, Any]
     order = f"{who}, {time}"
     found = table.query(
         f"SELECT coalesce({who} = lead({who}) OVER w, false) AS same, coalesce({time} = "
-        f"lead({time}) OVER w, false) AS tied, {who} AS who FROM cells WHERE {table.has_content} "
+        f"lead({time}) OVER w, false) AS tied, {who} AS who FROM {table.cells} WHERE {table.has_content} "
         f"WINDOW w AS (ORDER BY {order}) ORDER BY {order}"
     )
     if tied := found.execute("SELECT who FROM result WHERE same AND tied LIMIT 1").fetchall():
@@ -126,15 +134,13 @@ def _refuse_blanks(table: Table, columns: Sequence[int]) -> None:
     )
 
 
-def _by_attributes(
-    table: Table, leaves: Leaves, decimal: str | None, prefix: str, order: str | None
-) -> Any:
+def _by_attributes(table: Table, leaves: Leaves, prefix: str, order: str | None) -> Any:
     # An attribute without a next column stays as it is.
     known = [
         a._replace(name=prefix + a.name) if table.matching([prefix + a.name]) else a
         for a in leaves.attributes
     ]
-    columns = read_like(table, known, decimal, order)
+    columns = read_like(table, known, order)
     if any(
         (np.isnan(values) if attribute.levels is None else values == -1).any()
         for attribute, values in zip(leaves.attributes, columns, strict=True)
@@ -146,8 +152,6 @@ def _by_attributes(
 def read_log(
     table: Table,
     layout: LogLayout,
-    decimal: str | None,
-    notes: list[str],
     leaves: Leaves | None = None,
     *,
     ordered: bool = False,
@@ -162,9 +166,18 @@ def read_log(
     )
     has_next = bool(layout.next_state or table.matching(f"next_{name}" for name in changing))
     if not has_next:
-        notes.append("There is no --next-state, so each row leads to the same customer's next row.")
+        table.notes.append(
+            f"There is no {option('next_state')}, so each row leads to the same customer's next row."
+        )
+    elif not ordered and (
+        named := [key for key in ("id", "step") if getattr(layout, key) is not None]
+    ):
+        table.notes.append(
+            f"Each row has its next state, so {' and '.join(map(option, named))} would count only "
+            f"for {option('paths', True)}."
+        )
     continues: Any
-    order, continues = _order(table, layout, notes) if ordered or not has_next else (None, None)
+    order, continues = _order(table, layout) if ordered or not has_next else (None, None)
 
     wanted = (
         [layout.state or "state", layout.next_state or "next_state"][: 1 + has_next]
@@ -173,16 +186,15 @@ def read_log(
     )
     places = [table.column(name) for name in wanted]
     if len({action, *places}) <= len(places):
-        raise InputError("--state, --action and --next-state must each name a different column.")
-    found = read_columns(table, [], [action, *places], decimal, order)
+        raise same_column("state", "action", "next_state")
+    found = read_columns(table, [], [action, *places], order)
     if leaves is not None and not by_name:
         names = leaves.names
         states = [
-            _by_attributes(table, leaves, decimal, prefix, order)
-            for prefix in ["", "next_"][: 1 + has_next]
+            _by_attributes(table, leaves, prefix, order) for prefix in ["", "next_"][: 1 + has_next]
         ]
     else:
-        names = labels.merge({level: 1 for at in places for level in found[at].levels or ()})[0]
+        names = merge({level: 1 for at in places for level in found[at].levels or ()})[0]
         states = [found[at].coded_as(names) for at in places]
     actions = found[action].values
     if (
@@ -208,12 +220,10 @@ def read_log(
     )
 
 
-def read_outcomes(
-    table: Table, converted: str | None, decimal: str | None, notes: list[str]
-) -> tuple[list[Column], Any]:
+def read_outcomes(table: Table, converted: str | None) -> tuple[list[Column], Any]:
     """A customer table's attributes, and whether each customer converted. Incomplete rows are left out."""
-    outcome = table.require(converted, _CONVERTED_COLUMNS, "--converted", notes)
-    answers = read_columns(table, [], [outcome], decimal)[outcome]
+    outcome = table.require(converted, _CONVERTED_COLUMNS, "converted")
+    answers = read_columns(table, [], [outcome])[outcome]
     if odd := [level for level in answers.levels or () if folded(level) not in _ANSWERS]:
         raise InputError(
             f"{quoted(answers.name)} holds {listed(odd)}, but must hold 1 and 0, yes and no, or "
@@ -222,7 +232,7 @@ def read_outcomes(
     places = [at for at, name in enumerate(table.names) if at != outcome and not is_id(name)]
     if not places:
         raise InputError("The customer table has no attribute.")
-    found = read_features(table, places, decimal)
+    found = read_features(table, places)
     columns = [found[at] for at in places]
     for column in columns:
         if len(column.levels or ()) > _MOST_LEVELS and folded(column.name) != "state":
@@ -234,7 +244,7 @@ def read_outcomes(
     if not complete.any():
         raise InputError("The customer table has no row without a missing value.")
     if not complete.all():
-        notes.append(f"Left out {np.sum(~complete):,} customers with a missing value.")
+        table.notes.append(f"Left out {np.sum(~complete):,} customers with a missing value.")
     flags = np.array([_ANSWERS[folded(level)] for level in answers.levels or ()])[
         answers.values[complete]
     ]

@@ -8,11 +8,9 @@ from pydantic import ValidationError
 
 from jaxregret.errors import InputError, figure, nearest, quoted
 from jaxregret.files import json_text
-from jaxregret.files.inputs import Rule
 from jaxregret.files.schema import Amount, Follows, Money, Strict
+from jaxregret.model.rules import SHARE, STEPS
 
-SHARE = Rule("a number from 0 to 1", 0, 1)
-STEPS = Rule("a whole number from 1 to 50", 1, 50, whole=True)
 _SUM_SLACK = 1e-5  # For probabilities written to six places.
 
 Share = Annotated[float, Follows(SHARE)]

@@ -1,15 +1,16 @@
 """Learned priors as they are stored: what `jaxregret priors` prints and `--priors` reads."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import ValidationError
 
+from jaxregret.caller import option
 from jaxregret.errors import InputError
 from jaxregret.files import json_text
-from jaxregret.files.inputs import Rule
+from jaxregret.files.opening import Data, Format, JsonText, open_data
 from jaxregret.files.schema import Count, Follows, Positive, Strict
 from jaxregret.model.records import Lift, Prior
+from jaxregret.model.rules import Rule
 
 FORMAT_VERSION = 1
 
@@ -38,15 +39,15 @@ def as_json(prior: Prior, lift: Lift, **fit: Any) -> dict[str, Any]:
     return {"format_version": FORMAT_VERSION, **prior._asdict(), "lift": lift._asdict(), **fit}
 
 
-def read_priors(path: Path) -> tuple[Prior, Lift | None]:
-    """The priors in a file. Without its `lift`, the arms are independent."""
+def read_priors(data: Data) -> tuple[Prior, Lift | None]:
+    """The priors in a file or a dict. Without its `lift`, the arms are independent."""
     try:
-        with path.open("rb") as file:
-            raw, faults = json_text.parse(json_text.read_all(file))
-        if (
-            isinstance(raw, dict)
-            and (version := raw.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION
-        ):
+        with open_data(data, Format()) as opened:
+            if not isinstance(opened, JsonText):
+                raise InputError("This is a table, but must be the JSON of learned priors.")
+            raw, faults = json_text.parse(json_text.read_all(opened.stream))
+        version = raw.get("format_version") if isinstance(raw, dict) else None
+        if version not in (None, FORMAT_VERSION):
             raise InputError(
                 f"format_version is {json_text.shown(version)}, but this release reads "
                 f"{FORMAT_VERSION}."
@@ -57,6 +58,6 @@ def read_priors(path: Path) -> tuple[Prior, Lift | None]:
     except InputError as error:
         faults = list(error.args)
     if faults:
-        raise InputError(*(f"{path.name}: {fault}" for fault in faults))
-    lift = stored.lift and Lift(stored.lift.mean, stored.lift.sd)
-    return Prior(*(getattr(stored, key) for key in Prior._fields)), lift or None
+        raise InputError(*(f"{option('priors')}: {fault}" for fault in faults))
+    lift = None if stored.lift is None else Lift(stored.lift.mean, stored.lift.sd)
+    return Prior(*(getattr(stored, key) for key in Prior._fields)), lift

@@ -13,8 +13,8 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema, core_schema
 
-from jaxregret.files import inputs
-from jaxregret.files.inputs import MOST_ARMS, Rule
+from jaxregret.model import rules
+from jaxregret.model.rules import MOST_ARMS, Rule
 
 
 class Follows:
@@ -44,10 +44,10 @@ class Follows:
         }
 
 
-Count = Annotated[float, Follows(inputs.COUNT)]
-Amount = Annotated[float, Follows(inputs.AMOUNT)]
-Positive = Annotated[float, Follows(inputs.POSITIVE)]
-Money = Annotated[float, Follows(inputs.COST)]
+Count = Annotated[float, Follows(rules.COUNT)]
+Amount = Annotated[float, Follows(rules.AMOUNT)]
+Positive = Annotated[float, Follows(rules.POSITIVE)]
+Money = Annotated[float, Follows(rules.COST)]
 
 
 class Strict(BaseModel):
@@ -74,7 +74,7 @@ class Totals(Strict):
 
     buyers: Count
     revenue: Amount
-    revenue_squares: Annotated[float, Follows(inputs.SQUARES)] | None = Field(
+    revenue_squares: Annotated[float, Follows(rules.SQUARES)] | None = Field(
         None, description="The sum of the squared prices. It lets alpha_price be left out."
     )
 
@@ -137,7 +137,7 @@ class NamedArms(Settings):
     )
 
 
-def json_schema() -> dict[str, Any]:
+def input_schema() -> dict[str, Any]:
     """The JSON Schema of an input file."""
     dialect = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

@@ -1,64 +1,25 @@
-"""Tables and pages out. A file appears whole or not at all."""
+"""Tables out: as dictionaries, Arrow, JSON Lines, CSV or Parquet."""
 
 import json
 import math
-import os
-import secrets
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 
+from jaxregret.caller import caller
 from jaxregret.errors import InputError, listed, quoted
+from jaxregret.files.outputs import is_stream, open_output
+from jaxregret.model.columns import Coded, Columns
 
-Columns = Mapping[str, Any]  # Each a NumPy array, an Arrow array, a list or `Coded`.
-TABLE_ENDINGS = (".jsonl", ".ndjson", ".csv", ".parquet")
+_ENDINGS = (".jsonl", ".ndjson", ".csv", ".parquet")
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+-]?[\d.,]+([eE][+-]?\d+)?$"
 _JSON_ROWS = 10_000  # Rows turned into Python objects at once.
-
-
-class Coded(NamedTuple):
-    """A text column with few different values. A negative code is an empty cell."""
-
-    codes: Any
-    texts: Sequence[str]
-
-
-def beside(passed: Columns, own: Columns) -> dict[str, Any]:
-    """The input's columns, renamed where the output has one of the same name."""
-    kept: dict[str, Any] = {}
-    for name, column in passed.items():
-        free = name
-        while free in own or free in kept or (free != name and free in passed):
-            free = f"input_{free}"
-        kept[free] = column
-    return kept
-
-
-@contextmanager
-def whole_file(path: Path) -> Iterator[BinaryIO]:
-    """Write beside `path`, and move into its place only once all is on the disk."""
-    target = path.resolve()
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        if error.filename not in (None, str(draft)):
-            raise
-        raise InputError(f"{path} was not written: {error.strerror or error}.") from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _values(column: Any, rows: slice) -> list[Any]:
@@ -89,7 +50,14 @@ def records(columns: Columns) -> Iterator[dict[str, Any]]:
 
 def _json_lines(file: BinaryIO) -> Callable[[Columns], None]:
     encode = json.JSONEncoder(allow_nan=False, default=str).encode
-    return lambda columns: file.writelines(f"{encode(row)}\n".encode() for row in records(columns))
+
+    def write(columns: Columns) -> None:
+        rows = records(columns)
+        while lines := "".join(f"{encode(row)}\n" for row in islice(rows, _JSON_ROWS)):
+            with caller().printing() if file.isatty() else nullcontext():
+                file.write(lines.encode())
+
+    return write
 
 
 def _arrow(column: Any) -> Any:
@@ -99,9 +67,17 @@ def _arrow(column: Any) -> Any:
         return pa.array(column.texts, pa.string()).take(
             pa.array(column.codes, mask=column.codes < 0)
         )
-    if isinstance(column, list):
+    if isinstance(column, list) and all(isinstance(cell, str) for cell in column):
         return pa.array([text.encode(errors="replace") for text in column], pa.string())
-    return pa.array(column, from_pandas=True) if isinstance(column, np.ndarray) else column
+    return pa.array(column, from_pandas=True) if isinstance(column, np.ndarray | list) else column
+
+
+def arrow_table(parts: Sequence[Columns]) -> Any:
+    """Consecutive rows as one Arrow table, with nulls where a part lacks a column."""
+    import pyarrow as pa
+
+    tables = [pa.table({name: _arrow(column) for name, column in part.items()}) for part in parts]
+    return pa.concat_tables(tables, promote_options="default")
 
 
 def _as_spreadsheet_text(column: Any) -> Any:
@@ -167,18 +143,21 @@ def _arrow_writer(file: BinaryIO, as_csv: bool, stack: ExitStack) -> Callable[[C
     return write
 
 
+def table_ending(path: Path) -> str:
+    """The ending that names the form. A pipe or a device without one gets JSON Lines."""
+    if (ending := path.suffix.lower()) in _ENDINGS:
+        return ending
+    if is_stream(path):
+        return ".jsonl"
+    raise InputError(f"{quoted(path.name)} must end in one of {', '.join(_ENDINGS)}.")
+
+
 @contextmanager
-def table_writer(path: Path | None) -> Iterator[Callable[[Columns], None]]:
-    """A function that appends rows: JSON Lines on stdout, or the form that the ending names."""
-    if path is None:
-        yield _json_lines(sys.stdout.buffer)
-        return
-    ending = path.suffix.lower()
-    if ending not in TABLE_ENDINGS:
-        raise InputError(f"{quoted(path.name)} must end in one of {', '.join(TABLE_ENDINGS)}.")
-    with whole_file(path) as file, ExitStack() as stack:
-        yield (
-            _json_lines(file)
-            if ending in TABLE_ENDINGS[:2]
-            else _arrow_writer(file, ending == ".csv", stack)
-        )
+def table_writer(path: Path) -> Iterator[Callable[[Columns], None]]:
+    """A function that appends rows, in the form that the ending names."""
+    ending = table_ending(path)
+    with open_output(path) as file, ExitStack() as stack:
+        if ending in (".csv", ".parquet"):
+            yield _arrow_writer(file, ending == ".csv", stack)
+        else:
+            yield _json_lines(file)

@@ -1,10 +1,14 @@
 """How the names that users type are matched to those in their files."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from unicodedata import normalize
 
+from jaxregret.caller import option
 from jaxregret.errors import InputError, listed, quoted
+
+UNSEEN = -2  # The code of a label that is not among the known ones. A missing one is -1.
 
 
 def plain(header: str) -> str:
@@ -17,9 +21,22 @@ def folded(label: str) -> str:
     return " ".join(normalize("NFKC", label).split()).casefold()
 
 
-def position(name: str, names: Sequence[str], option: str) -> int:
-    """Which of `names` the user means by `name`."""
+def position(name: str, names: Sequence[str], keyword: str) -> int:
+    """Which of `names` the user means by `name`, given in the option `keyword`."""
     for key in (str, folded):
         if key(name) in (known := [key(other) for other in names]):
             return known.index(key(name))
-    raise InputError(f"{option} names {quoted(name)}, but there are only {listed(names)}.")
+    raise InputError(f"{option(keyword)} names {quoted(name)}, but there are only {listed(names)}.")
+
+
+def merge(counts: Mapping[str | None, int]) -> tuple[list[str], dict[str, int]]:
+    """The sorted labels behind these spellings, each named by its most frequent one, and their indices."""
+    filled = {text: count for text, count in counts.items() if text and text.strip()}
+    tidy: Counter[str] = Counter()
+    for text, count in filled.items():
+        tidy[" ".join(text.split())] += count
+    names: dict[str, str] = {}
+    for text, _ in tidy.most_common():
+        names.setdefault(folded(text), text)
+    codes = {key: at for at, key in enumerate(sorted(names))}
+    return [names[key] for key in codes], {text: codes[folded(text)] for text in filled}

@@ -1,21 +1,20 @@
 """The records that go into a decision and come out of it. Importing them does not import JAX."""
 
 from enum import IntEnum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Generic, NamedTuple
 
-# A JAX or NumPy array, a number or a nested list. Records hold whichever their maker gave them.
-Numbers: TypeAlias = Any
+from jaxregret.model.arrays import AnyArray, Leaf
 
 
-class Arms(NamedTuple):
+class Arms(NamedTuple, Generic[Leaf]):
     """What a test observed. Each field is `[arms]`, and arm 0 is the control."""
 
-    customers: Numbers
-    buyers: Numbers
-    revenue: Numbers
+    customers: Leaf
+    buyers: Leaf
+    revenue: Leaf
 
 
-class Prior(NamedTuple):
+class Prior(NamedTuple, Generic[Leaf]):
     """Beliefs before the test. Each field is a scalar or `[arms]`.
 
     The conversion rate is Beta(`alpha`, `beta`). A price is Gamma with shape `alpha_price` and an
@@ -23,28 +22,28 @@ class Prior(NamedTuple):
     `rate_shape` is `alpha_price`.
     """
 
-    alpha: Numbers
-    beta: Numbers
-    alpha_price: Numbers
-    beta_price: Numbers
-    rate_shape: Numbers = None
+    alpha: Leaf
+    beta: Leaf
+    alpha_price: Leaf
+    beta_price: Leaf
+    rate_shape: Leaf | Any = None  # Only a user's prior has None, so readers need not check.
 
 
-class Cost(NamedTuple):
+class Cost(NamedTuple, Generic[Leaf]):
     """Uncertain costs per customer: normal, and independent of revenue. Each field is `[arms]`."""
 
-    mean: Numbers
-    sd: Numbers
+    mean: Leaf
+    sd: Leaf
 
 
-class Lift(NamedTuple):
+class Lift(NamedTuple, Generic[Leaf]):
     """A normal prior on the log of an arm's revenue per customer over the control's.
 
     `mean` is a scalar for every arm but the control, or `[arms]` with 0 first. `sd` is a scalar.
     """
 
-    mean: Numbers
-    sd: Numbers
+    mean: Leaf
+    sd: Leaf
 
 
 class Campaign(NamedTuple):
@@ -52,13 +51,13 @@ class Campaign(NamedTuple):
 
     arms: Arms
     prior: Prior
-    cost: Numbers
-    margin: Numbers
-    cost_sd: Numbers = None
+    cost: AnyArray
+    margin: AnyArray
+    cost_sd: AnyArray = None
     lift: Any = None
 
 
-class Decision(NamedTuple):
+class Decision(NamedTuple, Generic[Leaf]):
     """The best action, and what each action is expected to lose per customer.
 
     Attributes:
@@ -66,19 +65,19 @@ class Decision(NamedTuple):
         regret: `E[max profit] - E[profit]` of each action.
         prob_best: Each action's chance of having the highest profit.
         expected_profit: Each action's margin on its mean revenue, less its cost.
-        error: A bound on the regrets' absolute error; for Monte Carlo, their standard error.
+        error: An estimate of the regrets' absolute error; for Monte Carlo, their standard error.
         status: A `Status`. Bad input gives NaN in every figure and -1 in `best`.
     """
 
-    best: Numbers
-    regret: Numbers
-    prob_best: Numbers
-    expected_profit: Numbers
-    error: Numbers
-    status: Numbers
+    best: Leaf
+    regret: Leaf
+    prob_best: Leaf
+    expected_profit: Leaf
+    error: Leaf
+    status: Leaf
 
 
-class Sensitivity(NamedTuple):
+class Sensitivity(NamedTuple, Generic[Leaf]):
     """A decision, with the derivatives of its regrets. The first axis of each is the action.
 
     Attributes:
@@ -91,45 +90,12 @@ class Sensitivity(NamedTuple):
         lift: A `Lift` of derivatives, where there was one. Its `mean` is `[actions, arms]`.
     """
 
-    decision: Decision
-    cost: Numbers
-    prior: Prior
-    margin: Numbers
-    cost_sd: Numbers = None
-    lift: Any = None
-
-
-class Details(NamedTuple):
-    """The figures that explain decisions. Every array starts with `[campaigns]`.
-
-    Attributes:
-        gain_interval: 95% of each action's profit less the control's, `[arms, 2]`.
-        break_even_cost: The cost at which each action would tie with the control.
-        turning_cost: The cost at which it would tie with the best other action.
-        posterior: The updated priors.
-        cost_slopes: The regrets' derivatives in the costs, `[actions, arms]`.
-        slopes: Their derivatives in the margin, and in each prior of all arms at once.
-        swings: Their derivatives in the logarithms of those inputs.
-        cost_sd_slopes: Their derivatives in the costs' sds, where costs are uncertain.
-    """
-
-    gain_interval: Numbers
-    break_even_cost: Numbers
-    turning_cost: Numbers
-    posterior: Prior
-    cost_slopes: Numbers
-    slopes: dict[str, Numbers]
-    swings: dict[str, Numbers]
-    cost_sd_slopes: Numbers = None
-
-
-class Sizing(NamedTuple):
-    """The best further test. Its value and that value's error are totals over the audience."""
-
-    more_customers: Numbers
-    value_of_test: float
-    error: float
-    value_of_perfect_information: float
+    decision: Decision[Leaf]
+    cost: Leaf
+    prior: Prior[Leaf]
+    margin: Leaf
+    cost_sd: Leaf | None = None
+    lift: Lift[Leaf] | None = None
 
 
 class Status(IntEnum):

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 
+from jaxregret.decision.boundary import on_the_host
 from jaxregret.planning.evaluation import best_policies
 from jaxregret.planning.graph import ROUNDING, PlanModel
 
@@ -13,7 +13,7 @@ _PRICES_AT_ONCE, _ROUNDS = 16, 24
 
 def _policies(model: PlanModel, prices: Any, max_steps: int) -> Any:
     """`[value or cost, prices, states]`."""
-    with jax.enable_x64(True):
+    with on_the_host():
         found = best_policies(model, np.resize(prices, _PRICES_AT_ONCE).astype(float), max_steps)
     return np.array(found)[:, : len(prices)]
 

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxregret.decision.boundary import entry
+from jaxregret.model.arrays import ArrayLike
 from jaxregret.planning.graph import PlanModel
 
 
@@ -26,7 +28,7 @@ def _after(model: PlanModel, value: Array) -> tuple[Array, Array]:
     return jnp.where(seen, moved, value[None]), seen
 
 
-def evaluate_plan(model: PlanModel, plan: Any) -> PlanValue:
+def evaluate_plan(model: PlanModel, plan: ArrayLike) -> PlanValue:
     """What a fixed sequence of actions achieves. It works under `jit`, `vmap` and `grad`.
 
     `plan` holds action indices. A -1 does nothing, so that plans of any length fit one array. An
@@ -43,8 +45,11 @@ def evaluate_plan(model: PlanModel, plan: Any) -> PlanValue:
         *(jnp.asarray(field, int) for field in model[:3]),
         *(field.astype(dtype) for field in figures),
     )
-    plan = jnp.asarray(plan, int)
+    return _evaluate(model, jnp.asarray(plan, int))
 
+
+@entry
+def _evaluate(model: PlanModel, plan: Array) -> PlanValue:
     def before(value: Array, action: Array) -> tuple[Array, None]:
         return jnp.where(action < 0, value, _after(model, value)[0][action]), None
 

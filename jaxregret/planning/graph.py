@@ -1,14 +1,17 @@
 """The planning model, and following a plan through it one start at a time. NumPy only."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
+
+from jaxregret.errors import InputError
+from jaxregret.model.arrays import Leaf
 
 ROUNDING = 1e-9  # A plan this far below the threshold still passes.
 
 
-class PlanModel(NamedTuple):
+class PlanModel(NamedTuple, Generic[Leaf]):
     """An AND-OR graph. The first four fields are `[edges]`; states and actions are indices.
 
     Where an action has no edge from a state, the customers there stay put.
@@ -18,12 +21,12 @@ class PlanModel(NamedTuple):
         cost: Each action's cost, not negative, `[actions]`.
     """
 
-    state: Any
-    action: Any
-    next: Any
-    probability: Any
-    value: Any
-    cost: Any
+    state: Leaf
+    action: Leaf
+    next: Leaf
+    probability: Leaf
+    value: Leaf
+    cost: Leaf
 
 
 class Crowd(NamedTuple):
@@ -99,7 +102,7 @@ def checked(model: PlanModel) -> PlanModel:
         *(np.asarray(field, float) for field in model[3:]),
     )
     if len({field.shape for field in model[:4]}) != 1 or any(field.ndim != 1 for field in model):
-        raise ValueError(
+        raise InputError(
             "state, action, next and probability must be [edges], value [states] and cost "
             "[actions]."
         )
@@ -109,13 +112,13 @@ def checked(model: PlanModel) -> PlanModel:
         ("action", len(model.cost)),
     ):
         if count == 0 or not np.all((getattr(model, name) >= 0) & (getattr(model, name) < count)):
-            raise ValueError(f"Every {name} must be an index from 0 to {count - 1}.")
+            raise InputError(f"Every {name} must be an index from 0 to {count - 1}.")
     if not (np.all(model.cost >= 0) and np.isfinite([*model.cost, *model.value]).all()):
-        raise ValueError("Every value and cost must be finite, and no cost negative.")
+        raise InputError("Every value and cost must be finite, and no cost negative.")
     pair = model.action * len(model.value) + model.state
     if not (
         np.all(model.probability >= 0)
         and np.allclose(np.bincount(pair, model.probability)[pair], 1, 0, 1e-6)
     ):
-        raise ValueError("The probabilities of each state and action must add up to 1.")
+        raise InputError("The probabilities of each state and action must add up to 1.")
     return model

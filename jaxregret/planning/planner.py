@@ -1,7 +1,7 @@
 """A whole planning job: the search, and all that is reported beside each plan."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from jaxregret.planning import mplan
 from jaxregret.planning.adaptive import adaptive_cost, adaptive_utility
 from jaxregret.planning.graph import ROUNDING, PlanModel, Walker
+from jaxregret.planning.results import Adaptive, Candidate, Plan
 from jaxregret.planning.risk import Assessor, ModelDraws
 from jaxregret.planning.search import Goal, Plans, Search, SearchTooLargeError, count_plans
 
@@ -50,14 +51,17 @@ class _Planner:
         rows = zip(self.job.starts, found.actions, strict=True)
         return [self.walker.tried(start, actions[actions >= 0].tolist()) for start, actions in rows]
 
-    def figures(self, start: int, plan: Sequence[int]) -> dict[str, Any]:
+    def figures(self, start: int, plan: Sequence[int]) -> Candidate:
         crowd, model = self.walker.follow(start, plan), self.job.model
         value, cost = crowd.shares[:, 0] @ model.value[crowd.states], model.cost[list(plan)].sum()
-        worth = {"utility": value - cost} if self.job.threshold is None else {"success": value}
-        names = [self.job.actions[action] for action in plan]
-        return {"actions": names} | {key: _tidy(x) for key, x in ({"cost": cost} | worth).items()}
+        if self.job.threshold is None:
+            return Candidate(self.named(plan), _tidy(cost), utility=_tidy(value - cost))
+        return Candidate(self.named(plan), _tidy(cost), success=_tidy(value))
 
-    def choose(self) -> tuple[list[list[int]], Sequence[bool]]:
+    def named(self, plan: Sequence[int]) -> tuple[str, ...]:
+        return tuple(self.job.actions[action] for action in plan)
+
+    def choose(self) -> tuple[list[list[int]], Iterable[bool]]:
         """Each start's plan, and whether it passes."""
         job = self.job
         if job.threshold is None:
@@ -103,11 +107,11 @@ class _Planner:
             ceiling = np.nan_to_num(found.value, nan=-math.inf)
         return [others[:_RUNNERS_UP] for others in rivals]
 
-    def frontiers(self) -> list[list[dict[str, Any]]]:
+    def frontiers(self) -> list[list[Candidate]]:
         """Each next plan is the cheapest that does better than the last."""
         starts, values = self.job.starts, self.job.model.value
         step = 3 * ROUNDING * (np.ptp(values) or 1)
-        points: list[list[dict[str, Any]]] = [[] for _ in starts]
+        points: list[list[Candidate]] = [[] for _ in starts]
         threshold, alive = np.full(len(starts), -math.inf), np.ones(len(starts), bool)
         while alive.any():
             found = self.search(starts, Goal(threshold, budget=np.where(alive, math.inf, 0)))
@@ -120,69 +124,60 @@ class _Planner:
             threshold = found.value + step
         return points
 
-    def adaptive(self) -> list[dict[str, Any]]:
+    def adaptive(self) -> list[Adaptive]:
         job = self.job
         if job.threshold is None:
             return [
-                {"utility": _tidy(x)}
+                Adaptive(utility=_tidy(x))
                 for x in adaptive_utility(job.model, job.max_steps)[job.starts]
             ]
         pairs = zip(
             *adaptive_cost(job.model, job.starts, job.threshold, job.max_steps), strict=True
         )
         return [
-            {"cost": None if np.isnan(cost) else _tidy(cost), "success": _tidy(best)}
+            Adaptive(math.inf if np.isnan(cost) else _tidy(cost), _tidy(best))
             for cost, best in pairs
         ]
 
 
-def make_plans(job: Job) -> list[dict[str, Any]]:
-    """Each start's plan and figures, as plain values."""
+def make_plans(job: Job) -> list[Plan]:
+    """Each start's plan and figures."""
     if len(job.starts) == 0:
         return []
-    planner = _Planner(job)
+    planner, plans = _Planner(job), []
     chosen, passes = planner.choose()
-    results = []
-    for start, plan, passed, adaptive in zip(
+    for start, actions, passed, adaptive in zip(
         job.starts, chosen, passes, planner.adaptive(), strict=True
     ):
-        result = planner.figures(start, plan)
-        if not passed:
-            result = {
-                "actions": None,
-                "cost": None,
-                "success": result["success"],
-                "closest": result,
-            }
-        results.append(
-            result
-            | {
-                "unseen_share": _tidy(planner.walker.unseen_share(start, plan)),
-                "adaptive": adaptive,
-            }
+        found = planner.figures(start, actions)
+        plan = Plan(found.actions, found.cost) if passed else Plan(None, None, closest=found)
+        unseen = _tidy(planner.walker.unseen_share(start, actions))
+        plans.append(
+            plan._replace(
+                success=found.success, utility=found.utility, unseen_share=unseen, adaptive=adaptive
+            )
         )
 
     if job.draws is not None and job.threshold is not None:
         assess = Assessor(job.draws)
-        for result, start, plan, rivals in zip(
-            results, job.starts, chosen, planner.runners_up(chosen), strict=True
+        for at, (start, rivals) in enumerate(
+            zip(job.starts, planner.runners_up(chosen), strict=True)
         ):
-            interval, prob_pass, regret = assess(start, plan, rivals, job.threshold)
-            result |= {"success_interval": interval, "prob_pass": prob_pass, "regret": regret}
-            result["runners_up"] = [planner.figures(start, rival) for rival in rivals]
-    for result, points in zip(results, planner.frontiers() if job.frontier else (), strict=False):
-        result["frontier"] = points
-    for result, trace in zip(results, planner.traces if job.trace else (), strict=False):
-        result["trace"] = [
-            [
-                {
-                    "actions": [job.actions[at] for at in entry.actions],
-                    "f": entry.f,
-                    "cost": _tidy(entry.cost),
-                    "success": _tidy(entry.success),
-                }
-                for entry in queue
-            ]
-            for queue in trace
-        ]
-    return results
+            (low, high), prob_pass, regret = assess(start, chosen[at], rivals, job.threshold)
+            plans[at] = plans[at]._replace(
+                success_interval=(low, high),
+                prob_pass=prob_pass,
+                regret=regret,
+                runners_up=tuple(planner.figures(start, rival) for rival in rivals),
+            )
+    for at, points in enumerate(planner.frontiers() if job.frontier else ()):
+        plans[at] = plans[at]._replace(frontier=tuple(points))
+
+    def queued(entry: mplan.Entry) -> Candidate:
+        return Candidate(
+            planner.named(entry.actions), _tidy(entry.cost), _tidy(entry.success), f=entry.f
+        )
+
+    for at, queues in enumerate(planner.traces if job.trace else ()):
+        plans[at] = plans[at]._replace(trace=tuple(tuple(map(queued, queue)) for queue in queues))
+    return plans

@@ -14,9 +14,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxregret.caller import caller
+from jaxregret.decision.boundary import on_the_host
+from jaxregret.errors import InputError
+from jaxregret.model.arrays import AnyArray, HostArray
 from jaxregret.planning.graph import ROUNDING, PlanModel, checked
 
 MOST_WORK = 2e11  # Multiplications: a few minutes on two cores.
+_CALL_WORK = 5e8  # Of one compiled call, which Ctrl-C cannot stop: about half a second.
 _BLOCK_CELLS = 2**18  # States times draws times plans. Such a block stays in the cache.
 _NODE_OVERHEAD = 100_000  # What one step of the walk costs besides, in multiplications.
 _WIDEST_ROW = 6  # Edges in one fused sum. A state with more takes several rows.
@@ -26,7 +31,7 @@ _FOLDS = 8
 _FAILS, _BARRED = _COLUMNS - 2, _COLUMNS - 1
 
 
-class SearchTooLargeError(ValueError):
+class SearchTooLargeError(InputError):
     """The search would not finish in reasonable time."""
 
 
@@ -36,10 +41,10 @@ class Plans(NamedTuple):
     Where no plan `passes`, it is the one with the highest `value`.
     """
 
-    actions: Any
-    cost: Any
-    value: Any
-    passes: Any
+    actions: HostArray
+    cost: HostArray
+    value: HostArray
+    passes: HostArray
 
 
 class Goal(NamedTuple):
@@ -115,29 +120,47 @@ def _short_plans(rows: _Rows, values: Array, order: Array, length: int) -> Array
 class _Best(NamedTuple):
     """Each start's best plan so far. The first four fields are compared in turn."""
 
-    cost_if_passing: Array
-    shortfall: Array
-    cost: Array
-    depth: Array
-    beginning: Array
-    column: Array
-    value: Array
+    cost_if_passing: AnyArray
+    shortfall: AnyArray
+    cost: AnyArray
+    depth: AnyArray
+    beginning: AnyArray
+    column: AnyArray
+    value: AnyArray
 
 
-@partial(jax.jit, static_argnames="deepest")
+class _Node(NamedTuple):
+    """A beginning: the block with it put in front, its cost, its length and its actions' code."""
+
+    block: Any
+    spent: Any
+    depth: Any
+    beginning: Any
+
+
+@jax.jit
+def _extend(rows: _Rows, node: _Node, action_cost: Array, action: Array) -> _Node:
+    block = _apply(jax.tree.map(lambda field: field[action], rows), node.block)
+    code = node.beginning * len(action_cost) + action
+    return _Node(block, node.spent + action_cost[action], node.depth + 1, code)
+
+
+@partial(jax.jit, static_argnames="levels")
 def _walk(
     rows: _Rows,
-    block: Array,
     costs: tuple[Array, Array, Array],
     starts: Array,
     goal: Goal,
     scale: tuple[Array, Array],
-    deepest: int,
+    best: _Best,
+    node: _Node,
+    levels: int,
 ) -> _Best:
+    """Improve on `best` with this beginning, and with those up to `levels` actions longer."""
     (action_cost, column_cost, column_rank), (top, steps) = costs, scale
-    columns = jnp.arange(len(column_cost), dtype=block.dtype)
+    columns = jnp.arange(len(column_cost), dtype=node.block.dtype)
 
-    def best_in(block: Array, spent: Array, depth: int, beginning: Array) -> _Best:
+    def best_in(block: Array, spent: Array, depth: Array, beginning: Array) -> _Best:
         draws = block[starts]
         value, cost = jnp.mean(draws, axis=1), spent + column_cost
         passing = (
@@ -170,36 +193,26 @@ def _walk(
 
     cheapest_first = jnp.argsort(action_cost)
 
-    def visit(best: _Best, block: Array, spent: Array, depth: int, beginning: Array) -> _Best:
-        best = keep_better(best, best_in(block, spent, depth, beginning))
-        if depth == deepest:
+    def visit(best: _Best, node: _Node, levels: int) -> _Best:
+        best = keep_better(best, best_in(*node))
+        if levels == 0:
             return best
 
         def worthwhile(state: tuple[Array, _Best]) -> Array:
             tried, best = state
             limit = jnp.max(jnp.minimum(best.cost_if_passing, goal.budget))
             return (tried < len(action_cost)) & (
-                spent + action_cost[cheapest_first[tried]] <= limit
+                node.spent + action_cost[cheapest_first[tried]] <= limit
             )
 
         def extend(state: tuple[Array, _Best]) -> tuple[Array, _Best]:
             tried, best = state
-            action = cheapest_first[tried]
-            longer = _apply(jax.tree.map(lambda field: field[action], rows), block)
-            return tried + 1, visit(
-                best,
-                longer,
-                spent + action_cost[action],
-                depth + 1,
-                beginning * len(action_cost) + action,
-            )
+            longer = _extend(rows, node, action_cost, cheapest_first[tried])
+            return tried + 1, visit(best, longer, levels - 1)
 
         return lax.while_loop(worthwhile, extend, (jnp.zeros((), int), best))[1]
 
-    never, zeros = jnp.full(len(starts), jnp.inf), jnp.zeros(len(starts), int)
-    return visit(
-        _Best(never, never, never, zeros, zeros, zeros, never), block, jnp.zeros(()), 0, zeros[0]
-    )
+    return visit(best, node, levels)
 
 
 def count_plans(actions: int, max_steps: int) -> int:
@@ -239,6 +252,12 @@ class Search:
                 f"The search has {count_plans(actions, max_steps):.3g} plans over {len(values):,} "
                 f"states, which is {work:.1g} operations, and the limit is {MOST_WORK:.1g}."
             )
+        # The levels that one compiled call covers. Those above are walked in Python.
+        call = per_node + _NODE_OVERHEAD
+        self._levels = max(
+            (n for n in range(self._deepest + 1) if count_plans(actions, n) * call <= _CALL_WORK),
+            default=0,
+        )
         # Costs become whole numbers, so that 0.1 + 0.2 ties with 0.3.
         self._unit = 10.0 ** (math.ceil(math.log10(model.cost.max() or 1)) - 12)
         self._cost = np.round(model.cost / self._unit)
@@ -261,7 +280,7 @@ class Search:
             np.unique(costs[order], return_inverse=True)[1].astype(float),
         )
 
-        with jax.enable_x64(True):
+        with on_the_host():
             self._rows = _rows(model, probabilities)
             self._block = _short_plans(self._rows, values, order, length)
 
@@ -275,17 +294,29 @@ class Search:
         scaled = Goal(threshold, budget, ceiling, weight, goal.confidence - 1e-12)
         # The top is raised a little, since probabilities may add up to a rounding more than 1.
         scale = top + 1e-3 * span, 0.99 * _VALUE_STEPS / (span or math.inf)
-        with jax.enable_x64(True):
-            best = jax.device_get(
-                _walk(
-                    self._rows,
-                    self._block,
-                    self._costs,
-                    starts,
-                    scaled,
-                    scale,
-                    self._deepest,
-                )
+        walk = partial(_walk, self._rows, self._costs, starts, scaled, scale)
+        choices = np.argsort(self._cost, kind="stable")
+        above = self._deepest - self._levels
+
+        def visit(best: _Best, node: _Node, left: int) -> _Best:
+            best = jax.device_get(walk(best, node, 0 if left else self._levels))
+            if left == 0:
+                advance(1)
+            for action in choices if left else ():
+                if (
+                    node.spent + self._cost[action]
+                    <= np.minimum(best.cost_if_passing, budget).max()
+                ):
+                    best = visit(best, _extend(self._rows, node, self._cost, action), left - 1)
+                else:
+                    advance(len(choices) ** (left - 1))
+            return best
+
+        never, zeros = np.full(len(starts), np.inf), np.zeros(len(starts), int)
+        nothing = _Best(never, never, never, zeros, zeros, zeros, never)
+        with on_the_host(), caller().progress("Searching", len(choices) ** above) as advance:
+            best = visit(
+                nothing, _Node(self._block, np.float64(0), np.int64(0), np.int64(0)), above
             )
 
         # The beginning's first action was put in front last, so it is the code's lowest digit.

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from matplotlib.axes import Axes
-
-from jaxregret.report.drawing import COLOURS, GREY, legend, render, short
+from jaxregret.report.drawing import COLOURS, GREY, Axes, Drawing, legend, short
 
 _MOST_POINTS = 1500
 
@@ -18,8 +16,7 @@ def cost_chart(
     single: Any,
     held_out: tuple[Any, Any],
     level: float,
-    form: str,
-) -> bytes:
+) -> Drawing:
     """`expected` and `single` are forecasts at `x`: of the expected cost, and of one customer's."""
 
     def draw(axes: Axes) -> None:
@@ -66,4 +63,4 @@ def cost_chart(
         )
         legend(axes)
 
-    return render(draw, form, 4.4)
+    return draw

@@ -1,13 +1,27 @@
 """What all charts share: their look, and their way into a file or a page."""
 
 import io
+import os
+import sys
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-import matplotlib as mpl
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+# A notebook hands its backend on to its subprocesses, where Matplotlib may refuse to import for want
+# of it. No chart here needs one, so it is set only afterwards, and only if it can be.
+_backend = None if "matplotlib" in sys.modules else os.environ.pop("MPLBACKEND", None)
+try:
+    import matplotlib as mpl
+    from matplotlib import style
+    from matplotlib.axes import Axes as Axes
+    from matplotlib.figure import Figure
+finally:
+    if _backend is not None:
+        os.environ["MPLBACKEND"] = _backend
+if _backend:
+    with suppress(ValueError):
+        mpl.rcParams["backend"] = _backend
 
 # Okabe and Ito's colours, which stay apart under the common colour blindnesses.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -56,9 +70,9 @@ def plain_log_ticks(axis: Any) -> None:
     axis.set_minor_formatter("{x:g}" if high < 3 * low else "")
 
 
-def render(drawing: Drawing, form: str, height: float = 3.8, width: float = 6.4) -> bytes:
-    """A chart as the bytes of an SVG or PNG file."""
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+def render(drawing: Drawing, form: str, height: float = 4.4, width: float = 6.4) -> bytes:
+    """A chart as the bytes of an SVG or PNG file. The user's own Matplotlib settings play no part."""
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # An SVG viewer brings its own fonts.
         figure = Figure(figsize=(width, height), layout="constrained")
         drawing(figure.subplots())

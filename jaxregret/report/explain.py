@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from jaxregret.errors import quoted
-from jaxregret.report.outcome import Outcome
+from jaxregret.model.outcome import Outcome
 
 _PAIR_WORDS = ("not sending", "sending")
-_LEAST_SIGNAL = 10  # A regret below this many errors has no elasticity worth reporting.
 
 
 def money(amount: float, digits: int = 3) -> str:
@@ -27,32 +26,18 @@ def chance(probability: float) -> str:
 
 def action_words(outcome: Outcome) -> list[str]:
     """Each action as it stands in a sentence."""
-    return list(_PAIR_WORDS) if outcome.is_pair else [quoted(name) for name in outcome.actions]
-
-
-def runner_up(outcome: Outcome) -> int:
-    """The action with the least regret after the best."""
-    regret = outcome.decision.regret
-    return int(np.argmin(np.where(np.arange(len(regret)) == outcome.decision.best, np.inf, regret)))
-
-
-def mover(outcome: Outcome) -> int:
-    """The treatment whose cost decides: the best action, or else the one closest to being best."""
-    return int(outcome.decision.best) or runner_up(outcome)
-
-
-def telling_action(outcome: Outcome) -> int:
-    """The action whose regret shows what the inputs do: the best, unless its regret is nil."""
-    decision = outcome.decision
-    clear = decision.regret[decision.best] > _LEAST_SIGNAL * decision.error
-    return int(decision.best) if clear else runner_up(outcome)
+    return (
+        list(_PAIR_WORDS)
+        if outcome.actions.is_pair
+        else [quoted(name) for name in outcome.actions.names]
+    )
 
 
 def headline(outcome: Outcome, audience: float | None) -> str:
     """The decision and what it is worth, in one sentence."""
     best, words = int(outcome.decision.best), action_words(outcome)
-    order = ("Don't send", "Send")[best] if outcome.is_pair else f"Choose {words[best]}"
-    rival = 0 if best else runner_up(outcome)
+    order = ("Don't send", "Send")[best] if outcome.actions.is_pair else f"Choose {words[best]}"
+    rival = 0 if best else outcome.runner_up
     worth = outcome.gain[best] - outcome.gain[rival]
     if worth <= 1e-12 * outcome.decision.regret.sum():
         return f"{order}: it ties with {words[rival]}, and a tie goes to the control."
@@ -63,10 +48,11 @@ def headline(outcome: Outcome, audience: float | None) -> str:
 
 
 def sentences(outcome: Outcome, audience: float | None) -> list[str]:
-    """The output of `--explain`, after the headline."""
+    """The output of `--explain`, which begins with the headline."""
     decision, details, words = outcome.decision, outcome.details, action_words(outcome)
     best = int(decision.best)
-    lines = [
+    lines = [headline(outcome, audience)]
+    lines += [
         f"The gain from {words[at]}, after its cost, is {money(outcome.gain[at])} per customer "
         f"(95% interval {money(low)} to {money(high)}); it breaks even at a cost of "
         f"{money(details.break_even_cost[at])}."
@@ -87,27 +73,27 @@ def sentences(outcome: Outcome, audience: float | None) -> list[str]:
     accuracy = (
         "The simulation's standard error is"
         if outcome.simulated
-        else "These figures are right to within"
+        else "Their numerical error is estimated at"
     )
     lines.append(
         f"Against knowing the truth, the expected loss {unit} (the regret) is "
         f"{', '.join(losses[:-1])} and {losses[-1]}. {accuracy} {money(decision.error * scale, 1)}."
     )
 
-    arm = mover(outcome)
+    arm = outcome.contender
     lines.append(
-        f"The decision turns to {words[runner_up(outcome)]} if the cost of {words[arm]} "
+        f"The decision turns to {words[outcome.runner_up]} if the cost of {words[arm]} "
         f"{'rises above' if best else 'falls below'} {money(details.turning_cost[arm])}; "
         f"it is {money(outcome.campaign.cost[arm])} now."
         if best or details.turning_cost[arm] > 0 or outcome.campaign.cost[arm] < 0
         else f"Even at no cost, {words[arm]} would not do better."
     )
-    action = telling_action(outcome)
-    name, swing = max(outcome.swings(action).items(), key=lambda item: abs(item[1]))
-    if decision.regret[action] > 0:
+    if outcome.strongest_input is not None:
+        name, elasticity = outcome.strongest_input
         lines.append(
             f"The input that matters most is {'the ' if ' ' in name else ''}{name}: raising it by "
-            f"1% {'raises' if swing > 0 else 'lowers'} the regret of {words[action]} by "
-            f"{abs(swing) / decision.regret[action]:.2g}%."
+            f"1% {'raises' if elasticity > 0 else 'lowers'} the regret of "
+            f"{words[outcome.action_to_watch]} by "
+            f"{abs(elasticity):.2g}%."
         )
     return lines

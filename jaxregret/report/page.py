@@ -1,8 +1,7 @@
 """The report: one self-contained HTML page."""
 
 import re
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -11,11 +10,10 @@ from markupsafe import Markup
 
 from jaxregret import __version__
 from jaxregret.model.conjugate import mean_price
-from jaxregret.model.records import Numbers, Sizing
+from jaxregret.model.observed import Prices
+from jaxregret.model.outcome import Outcome, Sizing
 from jaxregret.report import decision_charts, explain
 from jaxregret.report.drawing import Drawing, render
-from jaxregret.report.outcome import Axis, Outcome
-from jaxregret.report.sweep_charts import regret_curves
 
 _MOST_PRICE_CHARTS = 6
 
@@ -25,9 +23,8 @@ class Contents(NamedTuple):
 
     title: str
     notes: Sequence[str]
-    gain_curves: tuple[Numbers, Numbers]
-    cost_curves: tuple[Numbers, Numbers]
-    prices: Sequence[Numbers] | None
+    drawings: Mapping[str, Drawing]
+    prices: Sequence[Prices | None] | None
     audience: float | None
     sizing: Sizing | None
     segments: Sequence[dict[str, Any]]
@@ -39,23 +36,9 @@ def _svg(drawing: Drawing) -> Markup:
     return Markup(re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :]))
 
 
-def cost_range(outcome: Outcome) -> tuple[float, float]:
-    """The costs to draw regret over: around the turning point, and up to the present cost."""
-    arm = explain.mover(outcome)
-    low, high = outcome.details.gain_interval[arm]
-    turn, now = outcome.details.turning_cost[arm], outcome.campaign.cost[arm]
-    start = min(turn - 0.6 * (high - low), now)
-    return max(start, 0) if min(turn, now) >= 0 else start, max(turn + 0.6 * (high - low), now)
-
-
 def page(outcome: Outcome, contents: Contents) -> str:
     """The page's HTML."""
-    post, actions = outcome.details.posterior, outcome.actions
-    names = ["don't send", "send"] if outcome.is_pair else list(actions)
-    mover, telling = explain.mover(outcome), explain.telling_action(outcome)
-    costs, regrets = contents.cost_curves
-    cost_axis = Axis("cost of sending" if outcome.is_pair else f"cost of {actions[mover]}", costs)
-    gains, densities = contents.gain_curves
+    post, arms = outcome.details.posterior, len(outcome.actions.names)
 
     def price_chart(arm: int) -> Markup:
         observed = contents.prices[arm] if contents.prices else None
@@ -65,15 +48,6 @@ def page(outcome: Outcome, contents: Contents) -> str:
             )
         )
 
-    charts: dict[str, Drawing] = {
-        "gain": lambda axes: decision_charts.gain_distribution(
-            axes, gains, densities, outcome.details.gain_interval[1:], names[1:]
-        ),
-        "cost": lambda axes: regret_curves(
-            axes, cost_axis, regrets, names, "regret (money per customer)"
-        ),
-        "tornado": partial(decision_charts.tornado, swings=outcome.swings(telling)),
-    }
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -87,14 +61,11 @@ def page(outcome: Outcome, contents: Contents) -> str:
     return template.render(
         contents._asdict(),
         outcome=outcome,
-        names=names,
+        names=decision_charts.shown_names(outcome),
         prior_names=post._fields,
         words=explain.action_words(outcome),
-        mover=mover,
-        telling=telling,
-        headline=explain.headline(outcome, contents.audience),
         sentences=explain.sentences(outcome, contents.audience),
-        charts={name: _svg(drawing) for name, drawing in charts.items()},
-        price_charts=[price_chart(arm) for arm in range(min(len(actions), _MOST_PRICE_CHARTS))],
+        charts={name: _svg(drawing) for name, drawing in contents.drawings.items()},
+        price_charts=[price_chart(arm) for arm in range(min(arms, _MOST_PRICE_CHARTS))],
         version=__version__,
     )

@@ -3,14 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from matplotlib.axes import Axes
-
-from jaxregret.report.drawing import GREY, legend, line_style, render, short
+from jaxregret.report.drawing import GREY, Axes, Drawing, legend, line_style, short
 
 _MOST_NAMED = 8  # With more segments the lines are drawn without a legend.
 
 
-def frontier_chart(plans: Mapping[str, Any], threshold: float | None, form: str) -> bytes:
+def frontier_chart(plans: Mapping[str, Any], threshold: float | None) -> Drawing:
     """A staircase for each segment, with its chosen plan ringed."""
     key = "utility" if threshold is None else "success"
 
@@ -41,4 +39,4 @@ def frontier_chart(plans: Mapping[str, Any], threshold: float | None, form: str)
         if len(plans) <= _MOST_NAMED:
             legend(axes, columns=3)
 
-    return render(draw, form, 4.4)
+    return draw

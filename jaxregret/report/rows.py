@@ -1,22 +1,34 @@
-"""Many campaigns' results as the columns of an output table."""
+"""Results as the columns of an output table."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxregret.files.inputs import Inputs
-from jaxregret.files.writing import Coded, beside
-from jaxregret.model.records import Decision, Details, Numbers, Status
+from jaxregret.model.arrays import HostArray
+from jaxregret.model.columns import Coded, Columns, beside
+from jaxregret.model.experiment import Experiment
+from jaxregret.model.observed import Actions
+from jaxregret.model.outcome import Details, Outcome, WorstCase
+from jaxregret.model.records import Decision, Status
 
 
-def _pick(column: Any, index: Numbers | None) -> Any:
+class Piece(NamedTuple):
+    """Consecutive rows: their columns, their number, how many have no answer, and what was assumed."""
+
+    columns: Columns
+    rows: int
+    unanswered: int
+    notes: Sequence[str]
+
+
+def _pick(column: Any, index: HostArray | None) -> Any:
     if index is None:
         return column
     return [column[at] for at in index.tolist()] if isinstance(column, list) else column.take(index)
 
 
-def _blank(column: Any, bad: Numbers) -> Any:
+def _blank(column: Any, bad: HostArray) -> Any:
     if isinstance(column, Coded):
         return column._replace(codes=np.where(bad, -1, column.codes))
     if column.dtype == bool:
@@ -24,23 +36,29 @@ def _blank(column: Any, bad: Numbers) -> Any:
     return np.where(bad, np.nan, column)
 
 
-def table(
-    inputs: Inputs,
-    status: Numbers,
-    results: Mapping[str, Any],
-    settings: Mapping[str, Numbers] = {},
-    index: Numbers | None = None,
-) -> tuple[dict[str, Any], int]:
-    """The output columns around `results`, and the number of rows that have no answer.
+def unanswered(experiment: Experiment, status: HostArray, campaign: HostArray) -> HostArray:
+    """Which rows have no answer, given each one's status and campaign."""
+    return (status != Status.OK) | np.isin(campaign, list(experiment.faults))
 
-    `index` gives each row's campaign, where rows and campaigns differ.
-    """
+
+def _reason(experiment: Experiment, campaign: int, status: int) -> str:
+    return " ".join(experiment.faults.get(campaign, ())) or Status(status).message
+
+
+def piece(
+    experiment: Experiment,
+    status: HostArray,
+    results: Mapping[str, Any],
+    settings: Mapping[str, HostArray] = {},
+    index: HostArray | None = None,
+) -> Piece:
+    """The output columns around `results`. `index` gives each row's campaign, where they differ."""
     campaign = np.arange(len(status)) if index is None else index
-    bad = (status != Status.OK) | np.isin(campaign, list(inputs.faults))
+    observed, bad = experiment.observed, unanswered(experiment, status, campaign)
     # One reason serves all of a campaign's rows that share a status.
     causes, codes = np.unique(campaign[bad] * len(Status) + status[bad], return_inverse=True)
     reasons = [
-        f"row {inputs.rows[at]}: {' '.join(inputs.faults.get(at, [])) or Status(code).message}"
+        f"row {observed.rows[at]}: {_reason(experiment, at, code)}"
         for at, code in (divmod(cause, len(Status)) for cause in causes.tolist())
     ]
     statuses = np.zeros(len(status), np.int32)
@@ -51,36 +69,37 @@ def table(
     def carried(columns: Mapping[str, Any]) -> dict[str, Any]:
         return {name: _pick(column, index) for name, column in beside(columns, own).items()}
 
-    return carried(inputs.labels) | own | carried(inputs.passed), int(bad.sum())
+    columns = carried(observed.labels) | own | carried(observed.passed)
+    return Piece(columns, len(status), int(bad.sum()), experiment.notes)
 
 
-def by_action(inputs: Inputs, stem: str, values: Numbers) -> dict[str, Numbers]:
-    """A column for each action. The send / don't-send form puts `send` first."""
-    columns = [(f"{stem}_{action}", values[:, at]) for at, action in enumerate(inputs.actions)]
-    return dict(columns[::-1] if inputs.is_pair else columns)
+def by_action(actions: Actions, stem: str, values: HostArray) -> dict[str, HostArray]:
+    """A column for each action."""
+    return {f"{stem}_{name}": column for name, column in actions.keyed(values.T).items()}
 
 
-def decision_columns(inputs: Inputs, decision: Decision) -> dict[str, Any]:
+def decision_columns(actions: Actions, decision: Decision) -> dict[str, Any]:
     """The columns that `batch` and `sweep` share."""
     profit = decision.expected_profit
     columns = {
-        "best_action": Coded(decision.best, inputs.actions),
-        **by_action(inputs, "regret", decision.regret),
+        "best_action": Coded(decision.best, actions.names),
+        **by_action(actions, "regret", decision.regret),
     }
-    if inputs.is_pair:
+    if actions.is_pair:
         return columns | {
             "prob_send_best": decision.prob_best[:, 1],
             "expected_gain": profit[:, 1] - profit[:, 0],
         }
     return (
         columns
-        | by_action(inputs, "prob_best", decision.prob_best)
-        | by_action(inputs, "gain", profit - profit[:, :1])
+        | by_action(actions, "prob_best", decision.prob_best)
+        | by_action(actions, "gain", profit - profit[:, :1])
     )
 
 
-def detail_columns(inputs: Inputs, decision: Decision, details: Details) -> dict[str, Any]:
+def detail_columns(experiment: Experiment, decision: Decision, details: Details) -> dict[str, Any]:
     """The columns that `--details` adds."""
+    actions = experiment.observed.actions
     figures = {
         "gain_low": details.gain_interval[..., 0],
         "gain_high": details.gain_interval[..., 1],
@@ -88,7 +107,7 @@ def detail_columns(inputs: Inputs, decision: Decision, details: Details) -> dict
     }
     slopes = {name: values for name, values in details.slopes.items() if name != "rate_shape"}
     slopes["rate_shape"] = np.where(
-        inputs.shape_follows[:, None], np.nan, details.slopes["rate_shape"]
+        experiment.shape_follows[:, None], np.nan, details.slopes["rate_shape"]
     )
     by_sd = (
         np.full_like(details.cost_slopes, np.nan)
@@ -96,18 +115,72 @@ def detail_columns(inputs: Inputs, decision: Decision, details: Details) -> dict
         else details.cost_sd_slopes
     )
     columns = {}
-    if inputs.is_pair:
+    if actions.is_pair:
         columns = {name: values[:, 1] for name, values in figures.items()}
         slopes = {"unit_cost": details.cost_slopes[..., 1], "unit_cost_sd": by_sd[..., 1]} | slopes
     else:
         for name, values in (figures | {"turning_cost": details.turning_cost}).items():
-            columns |= by_action(inputs, name, values)
+            columns |= by_action(actions, name, values)
         for stem, values in (("cost", details.cost_slopes), ("cost_sd", by_sd)):
-            slopes |= {f"{stem}_{name}": values[..., at] for at, name in enumerate(inputs.actions)}
+            slopes |= {f"{stem}_{name}": values[..., at] for at, name in enumerate(actions.names)}
     columns["error"] = decision.error
     for name, values in slopes.items():
         columns |= {
             f"{key}_{name}": column
-            for key, column in by_action(inputs, "sensitivity", values).items()
+            for key, column in by_action(actions, "sensitivity", values).items()
         }
     return columns
+
+
+def worst_case_columns(actions: Actions, found: WorstCase) -> dict[str, Any]:
+    """The columns of a search of a box."""
+    return {
+        "best_action": Coded(found.best, actions.names),
+        "turns": found.turns_to >= 0,
+        "turns_to": Coded(found.turns_to, actions.names),
+        **{f"nearest_{name}": values for name, values in found.nearest.items()},
+        **by_action(actions, "max_regret", found.max_regret),
+        "minimax_action": Coded(found.minimax, actions.names),
+    }
+
+
+def action_columns(outcome: Outcome) -> Columns:
+    """One decision with a row an action, the control first."""
+    arms, (low, high) = outcome.campaign.arms, outcome.details.gain_interval.T
+    return {
+        "action": list(outcome.actions.names),
+        "customers": arms.customers.astype(np.int64),
+        "buyers": arms.buyers.astype(np.int64),
+        "revenue": arms.revenue,
+        "cost": outcome.campaign.cost,
+        "expected_gain": outcome.gain,
+        "gain_low": low,
+        "gain_high": high,
+        "prob_best": outcome.decision.prob_best,
+        "regret": outcome.decision.regret,
+    }
+
+
+def segment_rows(experiment: Experiment, decision: Decision) -> list[dict[str, Any]]:
+    """What a page shows of each segment."""
+    labels, arms, profit = (
+        experiment.observed.labels,
+        experiment.observed.arms,
+        decision.expected_profit,
+    )
+    bad = unanswered(experiment, decision.status, np.arange(len(profit)))
+    return [
+        {
+            "label": ", ".join(
+                f"{name}: {values[at] or '(empty)'}" for name, values in labels.items()
+            ),
+            "customers": arms.customers[at].sum(),
+            "buyers": arms.buyers[at].sum(),
+            "fault": _reason(experiment, at, decision.status[at]) if bad[at] else None,
+            "best": best,
+            "gain": profit[at, 1:].max() - profit[at, 0],
+            "chance": decision.prob_best[at, best],
+            "regret": decision.regret[at, best],
+        }
+        for at, best in enumerate(decision.best)
+    ]

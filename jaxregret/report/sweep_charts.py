@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.axes import Axes
 
-from jaxregret.model.records import Numbers
-from jaxregret.report.drawing import GREY, legend, line_style, plain_log_ticks, short
+from jaxregret.model.arrays import HostArray
+from jaxregret.model.settings import Axis
+from jaxregret.report.drawing import GREY, Axes, Drawing, legend, line_style, plain_log_ticks, short
 from jaxregret.report.explain import money
-from jaxregret.report.outcome import Axis
 
 
 def _label(axis: Axis) -> str:
@@ -16,8 +15,18 @@ def _label(axis: Axis) -> str:
     return short(axis.name) + (" (money per customer)" if is_cost else "")
 
 
+def sweep_chart(
+    axes: Sequence[Axis], regret: HostArray, actions: Sequence[str], *, is_mean: bool
+) -> Drawing:
+    """Curves over one axis, or a map of two."""
+    unit = "regret per customer,\nmean of campaigns" if is_mean else "regret (money per customer)"
+    if len(axes) == 1:
+        return lambda plot: regret_curves(plot, axes[0], regret, actions, unit)
+    return lambda plot: regret_map(plot, axes[0], axes[1], regret, actions, unit)
+
+
 def regret_curves(
-    axes: Axes, axis: Axis, regret: Numbers, actions: Sequence[str], unit: str
+    axes: Axes, axis: Axis, regret: HostArray, actions: Sequence[str], unit: str
 ) -> None:
     """Each action's regret, `[values, actions]`, with a mark wherever the decision turns."""
     order = np.argsort(axis.values)
@@ -54,7 +63,7 @@ def regret_curves(
 
 
 def regret_map(
-    axes: Axes, across: Axis, up: Axis, regret: Numbers, actions: Sequence[str], unit: str
+    axes: Axes, across: Axis, up: Axis, regret: HostArray, actions: Sequence[str], unit: str
 ) -> None:
     """The best action's regret, from `[across, up, actions]`, with the lines where the decision turns."""
     columns, rows = np.argsort(across.values), np.argsort(up.values)

@@ -62,14 +62,32 @@ def test_ordinary_campaigns_stay_on_the_first_rung_across_chunks(monkeypatch):
 
 
 def test_priors_by_campaign_or_by_arm_and_empty_batches():
-    arms, prior, cost = cases.two_arms(cases.TWO_ARMS[:2])
+    arms, prior, cost = cases.two_arms(cases.TWO_ARMS[:4])
     by_arm = jr.Prior(*(np.c_[field, field] for field in prior[:4]))
-    assert_allclose(jr.decide_batch(arms, prior, cost).regret, REGRET[:2], rtol=1e-8)
-    assert_allclose(jr.decide_batch(arms, by_arm, cost).regret, REGRET[:2], rtol=1e-8)
+    assert_allclose(jr.decide_batch(arms, prior, cost).regret, REGRET[:4], rtol=1e-8)
+    assert_allclose(jr.decide_batch(arms, by_arm, cost).regret, REGRET[:4], rtol=1e-8)
     empty = jr.Arms(*np.zeros((3, 0, 2)))
     assert jr.decide_batch(empty, jr.Prior(1, 1, 2, 1), [0, 0]).regret.shape == (0, 2)
     with pytest.raises(ValueError, match=r"alpha has shape \(3,\)"):
         jr.decide_batch(arms, prior._replace(alpha=[1, 1, 1]), cost)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_prior_by_arm_is_never_taken_for_one_by_campaign(count):
+    arms = jr.Arms(*(np.tile(field, (count, 1)) for field in cases.HILLSTROM.arms))
+    week = jr.Arms([9000, 9000], [90, 10], [9000, 1000])
+    with jax.enable_x64(True):
+        known = jr.posterior(week, cases.HILLSTROM.prior)
+    pooled = jr.Arms(*np.add(cases.HILLSTROM.arms, week))
+    expected = [cases.solve(pooled, cases.HILLSTROM.prior, [0, 0.3])[0]] * count
+    by_arm = jr.Prior(*map(np.asarray, known))
+    for prior in (known, jr.Prior(*(field[None, :] for field in by_arm))):
+        assert_allclose(jr.decide_batch(arms, prior, [0, 0.3]).regret, expected, rtol=1e-7)
+    if count == 2:
+        with pytest.raises(jr.InputError, match=r"alpha\[None, :\] .* alpha\[:, None\]"):
+            jr.decide_batch(arms, by_arm, [0, 0.3])
+    else:
+        assert_allclose(jr.decide_batch(arms, by_arm, [0, 0.3]).regret, expected, rtol=1e-7)
 
 
 SHARDED = """
@@ -77,7 +95,8 @@ import jax, numpy as np, jaxregret as jr
 from jaxregret.batch.devices import campaign_mesh
 from tests.reference import cases
 assert campaign_mesh(None).size == 3
-decision = jr.decide_batch(*cases.two_arms(cases.TWO_ARMS[:30]), chunk_size=14)
+with jax.set_mesh(jax.make_mesh((3,), ("explicit",))):
+    decision = jr.decide_batch(*cases.two_arms(cases.TWO_ARMS[:30]), chunk_size=14)
 assert (np.abs(decision.regret - cases.REGRET[:30]).max(axis=1) <= decision.error).all()
 """
 

@@ -46,11 +46,24 @@ def test_a_sweep_gives_each_row_its_own_campaign_in_bounded_pieces(monkeypatch):
         ({"gamma": [1]}, "cannot be varied"),
         ({"alpha": [1], "prior_mean": [0.1]}, "same input"),
         ({"alpha": []}, "list"),
+        ({"alpha": [0, 1]}, "above 0"),
     ],
 )
 def test_a_bad_sweep_is_refused_at_once(vary, message):
     with pytest.raises(ValueError, match=message):
         jr.sweep(*cases.two_arms(), vary)
+
+
+def test_a_rate_shape_from_summarize_moves_with_alpha_price_and_a_given_one_stays():
+    rng = np.random.default_rng(0)
+    spend = (rng.random(400) < 0.05) * rng.gamma(2, 20, 400)
+    _, arms, prior = jr.summarize(["control", "mail"] * 200, spend)
+    given = prior._replace(rate_shape=2 + prior.alpha_price)
+    for start, rate_shape in ((prior, [5, 5]), (given, given.rate_shape)):
+        [piece] = jr.sweep(arms, start, [0, 0.1], {"alpha_price": [4]})
+        mean = (prior.alpha + arms.buyers) / (prior.alpha + prior.beta + arms.customers)
+        mean *= 4 * (prior.beta_price + arms.revenue) / (rate_shape + 4 * arms.buyers - 1)
+        assert_allclose(piece.decision.expected_profit[0], mean - [0, 0.1])
 
 
 def test_the_worst_case_is_never_beaten_by_a_dense_grid():
@@ -74,7 +87,10 @@ def test_the_worst_case_is_never_beaten_by_a_dense_grid():
     regret = dense.decision.regret.reshape(20, -1, 2)
     assert (found.status == 0).all()
     assert (found.max_regret >= regret.max(axis=1) - 1e-7).all()
-    assert (found.minimax == found.max_regret.argmin(axis=1)).all()
+    on_the_grid = regret.max(axis=1)
+    clear = np.abs(np.diff(on_the_grid)[:, 0]) > 0.05 * on_the_grid.sum(axis=1)
+    assert set(found.minimax[clear]) == {0, 1}
+    assert (found.minimax == on_the_grid.argmin(axis=1))[clear].all()
     for action in range(2):
         at = {name: values[:, action] for name, values in found.worst.items()}
         there = jr.decide_batch(

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxregret as jr
+from jaxregret.decision import decide
 from tests.reference import cases
 from tests.reference.cases import HILLSTROM, ORDINARY, PROB_SEND, REGRET
 
@@ -108,17 +109,16 @@ def test_counts_beyond_float32_get_a_status():
     assert jr.decide(arms, jr.Prior(1, 1, 2, 100), [0, 0]).status == jr.Status.IMPRECISE
 
 
-def test_nested_vmap_over_campaigns_and_priors_traces_once(x64):
-    traces = []
+def test_nested_vmap_over_campaigns_and_priors_traces_once(x64, monkeypatch):
+    traces, conclude = [], decide.conclude
+    monkeypatch.setattr(decide, "conclude", lambda *given: traces.append(None) or conclude(*given))
+    decide.decide_campaign.clear_cache()
+    decide._guarded_decision.clear_cache()
 
-    @jax.jit
     def regrets(arms, alphas):
-        traces.append(None)
-
         def one(arms, alpha):
-            return jr.decide(
-                arms, HILLSTROM.prior._replace(alpha=alpha), HILLSTROM.cost, resolution="fast"
-            ).regret
+            prior = HILLSTROM.prior._replace(alpha=alpha)
+            return jr.decide(arms, prior, HILLSTROM.cost, resolution="fast").regret
 
         return jax.vmap(jax.vmap(one, (None, 0)), (0, None))(arms, alphas)
 
@@ -135,12 +135,14 @@ def functions():
         jr.decide,
         partial(jr.decide, resolution="fast"),
         jr.sensitivity,
+        partial(jr.gain_interval, resolution="fast"),
+        partial(jr.value_of_test, more_customers=[100, 100]),
         partial(jr.decide_mc, key, num_samples=10),
         lambda arms, prior, _: jr.sample(key, jr.posterior(arms, prior), num_samples=10),
     ]
 
 
-@pytest.mark.parametrize("at", range(5))
+@pytest.mark.parametrize("at", range(7))
 def test_float32_inputs_stay_float32_and_lower_for_cuda_without_callbacks(x64, at):
     inputs = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.float32), tuple(HILLSTROM))
     with jax.numpy_rank_promotion("raise"):

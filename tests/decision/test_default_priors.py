@@ -48,11 +48,22 @@ def test_odd_tables_get_a_finite_decision(revenue):
         (["a", None], [1, 0], "missing"),
         (["a", "b"], [5, -1], "Refunds exceed sales in the arm 'b'"),
         (["a", "b"], [1], "shapes"),
+        (["red", "blue"], [1, 0], 'control=. The candidates are "blue", "red"'),
+        (["a", "b", "NULL"], [1, 0, 0], "Row 3 has a placeholder"),
+        (["a", "b"] * 50, [9] * 100, "orders only"),
     ],
 )
 def test_tables_that_cannot_be_summarized(arm, revenue, message):
     with pytest.raises(ValueError, match=message):
         jr.summarize(arm, revenue)
+
+
+def test_labels_follow_the_commands_rules():
+    arm = ["Mens E-Mail", "No E-Mail", "mens e-mail ", "Mens E-Mail", "No E-Mail"]
+    names, arms, _ = jr.summarize(arm, [5, 0, 7, 0, 3])
+    assert (names, arms.revenue.tolist()) == (("No E-Mail", "Mens E-Mail"), [3, 12])
+    sizes = {"no e-mail": 40, "Mens E-Mail": 50}
+    assert jr.summarize(arm, [5] * 5, customers=sizes).arms.customers.tolist() == [40, 50]
 
 
 @pytest.mark.parametrize("scenario", calibration.SIMULATED)

@@ -138,7 +138,7 @@ def test_the_value_of_a_test_is_that_of_a_plain_simulation(x64, sizes, sparse):
     arms = jr.Arms(*np.array([[300, 300, 200], [1, 2, 0], [40, 130, 0.0]])) if sparse else THREE
     prior = jr.Prior(0.5, 60.0, 2.0, 100.0, 5.0) if sparse else PRIOR
     gains = simulated_test(np.random.default_rng(0), arms, prior, COST, np.array(sizes), 1_500_000)
-    found = value_of_sample(one_campaign(arms, prior, COST), np.array(sizes, float))
+    found = jr.value_of_test(arms, prior, COST, sizes)
     assert found == pytest.approx(gains.mean(), abs=3 * stats.sem(gains) + 5e-3 * gains.mean())
 
 
@@ -176,3 +176,38 @@ def test_a_lift_as_wide_as_independent_arms_sizes_the_same_test(x64):
         for lift in (None, loose)
     )
     assert coupled.value_of_test == pytest.approx(plain.value_of_test, rel=0.03)
+
+
+def test_the_value_of_a_test_has_the_derivatives_of_its_differences_in_float32_too():
+    arms = jr.Arms([5e6, 5e6], [1e5, 1.002e5], [8e6, 8.01e6])
+
+    def value(x):
+        return jr.value_of_test(arms, PRIOR, x[2] * np.arange(2), x[:2], audience=2e7)
+
+    at, steps = np.array([1e6, 5e5, 0.001]), np.diag([3e4, 2e4, 2e-5])
+    found, slopes = jax.value_and_grad(value)(at)
+    with jax.enable_x64(True):
+        assert float(found) == pytest.approx(float(value(at)), rel=1e-3)
+        differences = [
+            float(value(at + step) - value(at - step)) / (2 * step.sum()) for step in steps
+        ]
+    assert_allclose(slopes, differences, rtol=0.02)
+    assert np.isnan([value(at * [-1, 1, 1]), value(at * [99, 1, 1])]).all()
+
+
+def test_gain_intervals_in_jax_are_the_quantiles_of_plain_draws(x64):
+    rate, price = draw(np.random.default_rng(0), THREE, PRIOR, 2_000_000)
+    gains = (rate * price - COST) - (rate * price - COST)[:, :1]
+
+    def ends(cost, level):
+        found = jr.gain_interval(THREE, PRIOR, cost, level=level)
+        return found[1, 1], found
+
+    slopes = jax.jit(jax.grad(ends, (0, 1), has_aux=True))
+    (by_cost, by_level), found = slopes(COST, 0.8)
+    assert_allclose(found, np.quantile(gains, [0.1, 0.9], axis=0).T, atol=4e-3 * gains.std())
+    assert_allclose(by_cost, [1, -1, 0], atol=1e-5)
+    assert by_level == pytest.approx(
+        np.ptp(np.quantile(gains[:, 1], [0.89, 0.91])) / 0.04, rel=0.02
+    )
+    assert np.isnan(slopes(COST, 1.5)[1]).all()

@@ -30,13 +30,15 @@ def german(x):
 
 
 def read(path, **options):
-    from jaxregret.cli.loading import Loader
+    from jaxregret.api import experiments
 
-    return Loader(**options).one(path)
+    assumptions = experiments.assumptions_of(options)
+    observed = experiments.read_test(path, options, assumptions, ())
+    return experiments.one_campaign(observed, assumptions).observed
 
 
 def totals(path, **options):
-    return np.squeeze(read(path, **options).campaigns.arms).tolist()
+    return np.squeeze(read(path, **options).arms).tolist()
 
 
 @pytest.mark.parametrize(
@@ -107,7 +109,7 @@ def test_what_lies_beyond_the_surveyed_rows(write, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('arm,revenue\ncontrol,"1,234"\nmail,0\n', '"1,234" is ambiguous.*--decimal'),
+        ('arm,revenue\ncontrol,"1,234"\nmail,0\n', '"1,234" is ambiguous.*decimal=.point'),
         ("arm;revenue\ncontrol;12.000\nmail;0\n", '"12.000" is ambiguous'),
         (text() + "\nmail,twelve\n", 'Line 10 .* no amount.*"twelve"'),
         (text() + "mail,inf\n", "Line 9 .* no amount"),
@@ -122,10 +124,10 @@ def test_what_lies_beyond_the_surveyed_rows(write, monkeypatch):
         (text() + "mai", "Line 9 is damaged"),
         (text() + 'mail,"5\ncontrol,3\n', "Line 9 has a quote"),
         (text().replace("-10", "-5000"), "refunds must not exceed sales"),
-        ("arm,revenue\nA,5\nB,7\n", "orders only.*--customers"),
-        (text(header=("arm", "takings")), '--revenue. The candidates are "arm", "takings"'),
-        ("arm,group,revenue\nA,x,0\n", '--arm. The candidates are "arm", "group"'),
-        (text().replace("control", "plain"), '--control. The candidates are "mail", "plain"'),
+        ("arm,revenue\nA,5\nB,7\n", "orders only.*customers={'A': N, 'B': N}"),
+        (text(header=("arm", "takings")), 'revenue=. The candidates are "arm", "takings"'),
+        ("arm,group,revenue\nA,x,0\n", 'arm=. The candidates are "arm", "group"'),
+        (text().replace("control", "plain"), 'control=. The candidates are "mail", "plain"'),
         ("arm,revenue\n", "two arms"),
         ("", "empty"),
     ],
@@ -137,18 +139,47 @@ def test_what_cannot_be_read_is_named(write, content, message):
 
 def test_the_decimal_option_settles_an_ambiguous_file(write):
     path = write('arm,revenue\ncontrol,"1,234"\nmail,0\n', "table.csv")
-    assert [totals(path, decimal=mark)[2][0] for mark in ".,"] == [1234, 1.234]
+    assert [totals(path, decimal=mark)[2][0] for mark in ("point", "comma")] == [1234, 1.234]
 
 
-def test_ids_add_up_and_customers_in_several_arms_are_left_out(write, capsys):
+def test_ids_add_up_and_customers_in_several_arms_are_left_out(write):
     path = write(
         "user_id,arm,revenue\n1,A,5\n 1 ,A,7\n2,A,3\n2,B,4\n3,B,0.3\n3,B,-0.1\n3,B,-0.2\n4,B,9\n",
         "orders.csv",
     )
-    assert totals(path, customers=["A=100", "b=200"]) == [[99, 199], [1, 1], [12, 9]]
-    assert "Left out 1 customers" in capsys.readouterr().err
+    assert totals(path, customers={"A": 100, "b": 200}) == [[99, 199], [1, 1], [12, 9]]
+    assert "Left out 1 customers" in read(path, customers={"A": 9, "B": 9}).notes[-1]
     with pytest.raises(InputError, match="orders only"):
         read(path)
+
+
+def test_prices_are_counted_in_the_same_pass(write):
+    path = write("arm,revenue\nA,0\nA,10.01\nA,10.02\nA,500\nB,-3\nB,7\n", "table.csv")
+    control, other = (sorted(zip(*prices, strict=True)) for prices in read(path).prices)
+    np.testing.assert_allclose(control, [(10.015, 2), (500, 1)])
+    assert other == [(7, 1)]
+
+
+def test_two_tables_can_be_joined(write):
+    import pyarrow as pa
+
+    from jaxregret.files.opening import Format, open_table
+
+    with (
+        open_table(write("id,arm\n1,A\n2,B\n", "assigned.csv"), Format()) as first,
+        open_table(pa.table({"id": ["2"], "paid": [5]}), Format(), beside=first) as second,
+    ):
+        join = f"SELECT a.c1, b.c1 FROM {first.cells} a JOIN {second.cells} b USING (c0)"
+        assert first.query(join).fetchall() == [("B", 5)]
+
+
+def test_duckdbs_threads_are_tied_to_its_memory(write, monkeypatch):
+    from jaxregret.files.opening import Format, open_table
+    from jaxregret.files.tables import table
+
+    monkeypatch.setitem(table._OPTIONS, "threads", 128)
+    with open_table(write(text(), "table.csv"), Format()) as opened:
+        assert opened.query("SELECT current_setting('threads')").fetchall() == [(8,)]
 
 
 def test_names_never_become_sql_or_patterns(write):
@@ -156,8 +187,8 @@ def test_names_never_become_sql_or_patterns(write):
     odd = "'); DROP TABLE cells; --"
     path = write(text(header=("arm", f'"""{odd}"')).replace("mail", odd), "t[1]*'.csv")
     inputs = read(path, revenue=f'"{odd}')
-    assert inputs.actions == ("control", odd)
-    assert np.squeeze(inputs.campaigns.arms).tolist() == TOTALS
+    assert inputs.actions.names == ("control", odd)
+    assert np.squeeze(inputs.arms).tolist() == TOTALS
 
 
 @pytest.mark.parametrize(

@@ -57,8 +57,13 @@ def brute_force(model):
     )
 
 
-@pytest.mark.parametrize("block_cells", [2**18, 40], ids=["one block", "deep walk"])
-def test_the_search_is_brute_force(monkeypatch, block_cells):
+@pytest.mark.parametrize(
+    ("block_cells", "call_work"),
+    [(2**18, 5e8), (40, 5e8), (40, 0)],
+    ids=["one block", "deep walk", "many calls"],
+)
+def test_the_search_is_brute_force(monkeypatch, block_cells, call_work):
+    monkeypatch.setattr(search, "_CALL_WORK", call_work)
     monkeypatch.setattr(search, "_BLOCK_CELLS", block_cells)
     for seed in range(40):
         model, threshold = random_model(seed), 0.25 + seed / 100

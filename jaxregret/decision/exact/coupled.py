@@ -86,6 +86,13 @@ def tilt(law: Law, kernel: Kernel) -> Tilted:
     )
 
 
+def _interpolate(points: Array, knots: Array, values: Array) -> Array:
+    """`jnp.interp` without its search, which is a loop and fails on an explicit mesh axis."""
+    gaps = jnp.maximum(jnp.diff(knots), jnp.finfo(knots.dtype).tiny)
+    passed = jnp.clip((points[:, None] - knots[None, :-1]) / gaps[None], 0, 1)
+    return values[0] + jnp.sum(passed * jnp.diff(values)[None], axis=1)
+
+
 def _conditional(
     grid: panels.Grid, own: fourier.Series, middle: Array, sd: Array
 ) -> tuple[Array, panels.Tabulation]:
@@ -115,7 +122,7 @@ def _conditional(
     law = own.law._replace(mean=own.law.mean * jnp.exp(shift))
     series = fourier.from_grid(law, lax.complex(*waves), low - shift, high - low, depth)
     below = (jnp.cumsum(tilted) - tilted / 2) / jnp.sum(tilted)
-    inner = jnp.interp(norm.cdf(grid.scores(dtype)[1:-1]), below, x)
+    inner = _interpolate(norm.cdf(grid.scores(dtype)[1:-1]), *lax.stop_gradient((below, x)))
     marks = lax.stop_gradient(jnp.concatenate([low[None], inner, high[None]]) - shift)
     return total * (high - low), panels.Tabulation(series, marks)
 

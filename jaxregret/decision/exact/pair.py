@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxregret.decision.arithmetic import phasor, polynomial, reciprocal, scale
+from jaxregret.decision.arithmetic import phasor, polynomial, reciprocal, scale, stack
 from jaxregret.decision.exact.moments import large_shape_moments, large_shape_slopes
 from jaxregret.decision.verdict import Integrals, Law
 
@@ -159,8 +159,8 @@ def _regret_slopes(law: Law, cost: Array, best: Array) -> tuple[Integrals, Law, 
 
     _, in_narrow = jax.linearize(lambda values: regret(values, series[1]), series[0])
     _, in_wide = jax.linearize(lambda values: regret(series[0], values), series[1])
-    *of_narrow, by_narrow_scale = lax.map(in_narrow, jnp.stack(directions(narrow, series[0])))
-    of_wide = lax.map(in_wide, jnp.stack(directions(wide, series[1])[:3]))
+    *of_narrow, by_narrow_scale = lax.map(in_narrow, stack(directions(narrow, series[0])))
+    of_wide = lax.map(in_wide, stack(directions(wide, series[1])[:3]))
 
     arm = jnp.arange(2, dtype=jnp.int32)
     of_cost = (arm == best).astype(cost.dtype) - found.prob_best

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxregret.decision.arithmetic import pick
 from jaxregret.decision.exact import series as fourier
 from jaxregret.decision.exact.rule import Quadrature, merged, race
 from jaxregret.decision.verdict import Integrals, Law
@@ -92,7 +93,7 @@ def compare(grid: Grid, table: Tabulation, cost: Array, best: Array) -> Integral
     survival, mass, start_x = jax.vmap(_evaluate, (0, 0, None))(series, cost, rule)
     start = rule.edges[0]
     excess = jnp.sum(law.mean * jax.vmap(fourier.expected_excess)(series, start_x))
-    found = race(rule, survival, mass, excess + (start - (law.mean - cost)[best]))
+    found = race(rule, survival, mass, excess + (start - pick(law.mean - cost, best)))
 
     # Below the start only the cheapest arms compete, each by the power of its left tail.
     all_below = jnp.prod(1 - survival[:, 0, 0])
@@ -123,5 +124,5 @@ def _integrate_jvp(
         lambda law, cost: compare(grid, tabulate(grid, law), cost, best), law, cost
     )
     d_regret = linear(d_law, jnp.zeros_like(cost)).regret
-    d_regret += d_cost[best] - jnp.sum(value.prob_best * d_cost)
+    d_regret += pick(d_cost, best) - jnp.sum(value.prob_best * d_cost)
     return value, linear(d_law, d_cost)._replace(regret=d_regret)

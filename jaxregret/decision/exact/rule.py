@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from numpy.polynomial import Legendre
 
+from jaxregret.decision.arithmetic import stack
 from jaxregret.decision.verdict import Integrals
 
 _POINTS = 9  # Lobatto points a panel. Its ends are among them, which the error estimate needs.
@@ -65,10 +66,10 @@ def race(rule: Quadrature, survival: Array, mass: Array, lead: Array) -> Integra
     """
     # Running unions give the integrand, and the chance that another arm is higher, without the
     # cancellation that the formula has far out in the tails.
-    none, arms = jnp.zeros_like(survival[0]), list(survival)
+    none, arms = jnp.zeros_like(survival[0]), [survival[arm] for arm in range(len(survival))]
     unions = partial(accumulate, func=_either, initial=none)
-    earlier = jnp.stack(list(unions(arms[:-1])))
-    later = jnp.stack(list(unions(arms[:0:-1]))[::-1])
+    earlier = stack(list(unions(arms[:-1])))
+    later = stack(list(unions(arms[:0:-1]))[::-1])
     integrand, lost = jnp.sum(survival * earlier, axis=0), mass * _either(earlier, later)
 
     # The lost mass is the integrand's decline, which gives two tests of the rule on each panel.

@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.stats import norm
 
+from jaxregret.decision.arithmetic import pick
 from jaxregret.decision.exact import panels
 from jaxregret.decision.exact import series as fourier
 from jaxregret.decision.exact.rule import Quadrature, log_spaced, merged, race
@@ -75,7 +76,7 @@ def _compare(
         return survival, density * rule.weights, _excess(series, cuts, rule.edges[0] + cost, sd)
 
     survival, mass, excess = lax.map(of_arm, (series, cuts, cost, sd))
-    found = race(rule, survival, mass, jnp.sum(excess) + (rule.edges[0] - (mean - cost)[best]))
+    found = race(rule, survival, mass, jnp.sum(excess) + (rule.edges[0] - pick(mean - cost, best)))
 
     # The blur does matter where two arms of known cost both have mass as near to zero as it is.
     spikes = jnp.where(sd < 10 * least, jnp.minimum(1, 10 * least / mean) ** series.law.a, 0)

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxregret.errors import InputError, quoted
-from jaxregret.files.customers import ID_COLUMNS
-from jaxregret.files.tables import labels, numbers
+from jaxregret.files.tables import numbers
 from jaxregret.files.tables.table import Table
-from jaxregret.model.names import folded, plain
+from jaxregret.model.names import UNSEEN, folded, merge, plain
 
+ID_COLUMNS = """id user customer visitor user_id customer_id visitor_id client_id member_id
+    subscriber_id account_id""".split()
 _ROWS_AT_ONCE = 2**16
 _MISSING = "('na', 'n/a', 'nan', 'null', '#n/a')"
 _MOSTLY_NUMBERS = 0.8  # A column with this share of numbers has slips in it, not categories.
@@ -33,9 +34,9 @@ class Column(NamedTuple):
         return np.isnan(self.values) if self.levels is None else self.values < 0
 
     def coded_as(self, levels: Sequence[str]) -> Any:
-        """The labels as indices into other levels: -1 where missing, and -2 where not among them."""
+        """The labels as indices into other levels: -1 where missing, and `UNSEEN` where not among them."""
         places = {folded(level): at for at, level in enumerate(levels)}
-        return np.array([*(places.get(folded(level), -2) for level in self.levels or ()), -1])[
+        return np.array([*(places.get(folded(level), UNSEEN) for level in self.levels or ()), -1])[
             self.values
         ]
 
@@ -60,16 +61,18 @@ def _number_sql(table: Table, column: int, number_format: numbers.NumberFormat) 
     )
 
 
-def numeric_among(table: Table, columns: Sequence[int], decimal: str | None) -> list[int]:
+def numeric_among(table: Table, columns: Sequence[int]) -> list[int]:
     """The columns whose first rows are mostly numbers."""
     if not columns:
         return []
-    found = numbers.survey(table, columns, decimal, _ROWS_AT_ONCE // 8)
+    found = numbers.survey(table, columns, _ROWS_AT_ONCE // 8)
     lenient = found._replace(decimal=found.decimal or ".")
     shares = ", ".join(
         f"avg(isfinite({_number_sql(table, at, lenient)})::INTEGER)" for at in columns
     )
-    [row] = table.query(f"SELECT {shares} FROM (FROM cells LIMIT {_ROWS_AT_ONCE // 8})").fetchall()
+    [row] = table.query(
+        f"SELECT {shares} FROM (FROM {table.cells} LIMIT {_ROWS_AT_ONCE // 8})"
+    ).fetchall()
     return [
         at
         for at, share in zip(columns, row, strict=True)
@@ -81,15 +84,16 @@ def read_columns(
     table: Table,
     as_numbers: Sequence[int],
     as_labels: Sequence[int],
-    decimal: str | None,
     order_by: str | None = None,
 ) -> dict[int, Column]:
     """These columns of every row that holds anything. `order_by` is SQL."""
     if faults := table.faults_at("NULL"):
         raise InputError(*faults)
-    [(count,)] = table.query(f"SELECT count(*) FROM cells WHERE {table.has_content}").fetchall()
+    [(count,)] = table.query(
+        f"SELECT count(*) FROM {table.cells} WHERE {table.has_content}"
+    ).fetchall()
     for rows in (_ROWS_AT_ONCE // 8, None):
-        number_format = numbers.survey(table, as_numbers, decimal, rows)
+        number_format = numbers.survey(table, as_numbers, rows)
         found, unreadable = _fetch(table, count, as_numbers, as_labels, number_format, order_by)
         if not unreadable:
             return found
@@ -113,7 +117,7 @@ def _fetch(
 ) -> tuple[dict[int, Column], list[int]]:
     selected = [f"{_number_sql(table, at, number_format)} AS x{at}" for at in as_numbers]
     selected += [f"{table.text(at)} AS x{at}" for at in as_labels]
-    query = f"SELECT {', '.join(selected)} FROM cells WHERE {table.has_content}"
+    query = f"SELECT {', '.join(selected)} FROM {table.cells} WHERE {table.has_content}"
     values: dict[int, Any] = {at: np.empty(count) for at in as_numbers} | {
         at: np.empty(count, np.int32) for at in as_labels
     }
@@ -137,35 +141,32 @@ def _fetch(
     found = {at: Column(table.names[at], values[at]) for at in as_numbers}
     for at, known in spellings.items():
         counts = Counter(dict(zip(known, np.bincount(values[at]).tolist(), strict=True)))
-        names, places = labels.merge(counts)
+        names, places = merge(counts)
         codes = np.array([places.get(text or "", -1) for text in known], np.int32)
         found[at] = Column(table.names[at], codes[values[at]], names)
     return found, sorted(unreadable)
 
 
 def read_features(
-    table: Table, columns: Sequence[int], decimal: str | None, numeric: Sequence[int] = ()
+    table: Table, columns: Sequence[int], numeric: Sequence[int] = ()
 ) -> dict[int, Column]:
     """Columns as numbers where they hold numbers, and else as categories. `numeric` must be numbers."""
     as_numbers = [
         *numeric,
-        *numeric_among(table, [at for at in columns if at not in numeric], decimal),
+        *numeric_among(table, [at for at in columns if at not in numeric]),
     ]
-    return read_columns(table, as_numbers, [at for at in columns if at not in as_numbers], decimal)
+    return read_columns(table, as_numbers, [at for at in columns if at not in as_numbers])
 
 
 def read_like(
     table: Table,
     known: Sequence[Any],
-    decimal: str | None,
     order_by: str | None = None,
 ) -> list[Any]:
     """The values of another table's columns, each with a `name` and `levels`, coded as there."""
     places = [table.column(column.name) for column in known]
     as_numbers = [at for at, column in zip(places, known, strict=True) if column.levels is None]
-    found = read_columns(
-        table, as_numbers, [at for at in places if at not in as_numbers], decimal, order_by
-    )
+    found = read_columns(table, as_numbers, [at for at in places if at not in as_numbers], order_by)
     return [
         found[at].values if column.levels is None else found[at].coded_as(column.levels)
         for at, column in zip(places, known, strict=True)

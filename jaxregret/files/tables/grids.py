@@ -10,14 +10,15 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jaxregret.caller import option
 from jaxregret.errors import InputError, listed, quoted
+from jaxregret.model.arm_labels import TOTALS
 
 SAMPLE_ROWS = 200
 _SEPARATORS = "\t;|,"  # On a tie the earlier wins, since commas also stand inside numbers.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _BLOCK = 2**16
 _NO_VALUE = re.compile(rb'<c (?![^>]*t="str")[^>]*><f[^<]*</f>(<v ?/>|<v></v>)?</c>')
-TOTALS = re.compile(r"(grand |sub-?)?totals?:?|(sum|summe|gesamt|somme):?", re.IGNORECASE)
 _LARGEST_WORKBOOK = 2**31  # Bytes once unpacked. Excel's million rows stay well below.
 
 
@@ -127,7 +128,7 @@ def workbook_rows(path: Path, sheet: str | None) -> Iterator[Row]:
         wanted = "Name one" if sheet is None else f"None is called {quoted(sheet)}. Name one"
         raise InputError(
             f"The workbook has data on the sheets {listed(filled) or '(none)'}. {wanted} with "
-            "--sheet."
+            f"{option('sheet')}."
         )
     rows: Iterable[Any] = sheets[chosen[0]].iter_rows(preserve_errors=True)
     return _filled((line, [_as_text(cell) for cell in cells]) for line, cells in enumerate(rows, 1))

@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jaxregret.caller import option
 from jaxregret.errors import InputError, quoted
 from jaxregret.files.tables.table import Table
 
@@ -32,7 +33,7 @@ CREATE OR REPLACE MACRO by_point(text) AS CASE WHEN regexp_full_match(text, '{_p
 CREATE OR REPLACE MACRO by_comma(text) AS CASE WHEN regexp_full_match(text, '{_pattern(",", ".")}')
     THEN TRY_CAST(replace(regexp_replace(text, '[.]|{_GAP}', '', 'g'), ',', '.') AS DOUBLE) END;
 CREATE OR REPLACE MACRO by_either(text) AS CASE WHEN by_point(text) = by_comma(text) THEN by_point(text) END;
-CREATE OR REPLACE MACRO signum(cell) AS CASE replace(frame(cell), getvariable('currency'), '')
+CREATE OR REPLACE MACRO signum(cell, currency) AS CASE replace(frame(cell), currency, '')
     WHEN '' THEN 1 WHEN '+' THEN 1 WHEN '-' THEN -1 WHEN '−' THEN -1 WHEN '()' THEN -1 END;
 """
 
@@ -51,13 +52,13 @@ class NumberFormat(NamedTuple):
             # and from them DuckDB would conclude that `isnan` is always false.
             number = f"c{column}::DOUBLE"
             return f"CASE WHEN isfinite({number}) OR isinf({number}) THEN {number} END"
-        table.database.execute("SET VARIABLE currency = ?", [self.currency])
+        currency = table.variable("currency", self.currency, "VARCHAR")
         cell = table.text(column)
         direct = f"TRY_CAST({cell} AS DOUBLE)"
         if self.decimal != ".":
             direct = f"CASE WHEN NOT contains({cell}, '.') THEN {direct} END"
         macro = {".": "by_point", ",": "by_comma", None: "by_either"}[self.decimal]
-        written = f"coalesce(signum({cell}) * {macro}(digits({cell})), 'NaN'::DOUBLE)"
+        written = f"coalesce(signum({cell}, {currency}) * {macro}(digits({cell})), 'NaN'::DOUBLE)"
         return f"coalesce({direct}, CASE WHEN NOT {table.blank(column)} THEN {written} END)"
 
     def require_clear(self) -> None:
@@ -65,21 +66,19 @@ class NumberFormat(NamedTuple):
         if self.decimal is None and self.unclear is not None:
             raise InputError(
                 f"The number {quoted(self.unclear)} is ambiguous: its mark could set off decimals "
-                "or thousands, and no other cell shows which. Settle it with --decimal point or "
-                "--decimal comma."
+                "or thousands, and no other cell shows which. Settle it with "
+                f"{option('decimal', 'point')} or {option('decimal', 'comma')}."
             )
 
 
-def survey(
-    table: Table, columns: Sequence[int], decimal: str | None, rows: int | None = None
-) -> NumberFormat:
-    """The format that these columns show in their first `rows`, or in all. `decimal` overrules."""
+def survey(table: Table, columns: Sequence[int], rows: int | None = None) -> NumberFormat:
+    """The format that these columns show in their first `rows`, or in all. The user's mark overrules."""
     texts = [table.text(column) for column in columns if not table.numeric[column]]
     if not texts:
         return NumberFormat(".")
-    table.database.execute("SET VARIABLE currency = ''")
+    decimal, table.has_written_numbers = table.decimal, True
     table.database.execute(_MACROS)
-    source = "cells" if rows is None else f"(FROM cells LIMIT {rows})"
+    source = table.cells if rows is None else f"(FROM {table.cells} LIMIT {rows})"
     found = table.query(f"""
         WITH texts AS (SELECT unnest([{", ".join(texts)}]) AS cell FROM {source} WHERE fault IS NULL),
         shapes AS (

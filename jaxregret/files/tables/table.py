@@ -1,4 +1,4 @@
-"""The one table reader: CSV, TSV, Parquet or xlsx as the DuckDB view `cells`.
+"""The one table reader: CSV, TSV, Parquet or xlsx, or a data frame, as a view in DuckDB.
 
 The view's columns are `c0`, `c1` and so on, so a name in a file never becomes SQL. Text files give
 text, which `numbers.py` turns into numbers. The column `fault` says why a row has the wrong shape.
@@ -8,47 +8,71 @@ import csv
 import glob
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
-from itertools import chain, islice, pairwise
+from itertools import chain, count, islice, pairwise
 from pathlib import Path
 from statistics import mode
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
 
+from jaxregret.caller import option
 from jaxregret.errors import InputError, listed, nearest, quoted
+from jaxregret.files.opening import Format
 from jaxregret.files.tables import grids
 from jaxregret.model.names import plain
 
 _OPTIONS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
-    "memory_limit": "1200MB",  # Larger groupings spill to the temporary folder.
 }
+# Larger groupings spill to the temporary folder. Each thread needs a share that cannot spill.
+_MEMORY_LIMIT, _MOST_THREADS = "1200MB", 8
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)")
 _MOST_COLUMNS = 10_000
 _SHOWN_ROWS = 5
+_WORKBOOK = b"PK\x03\x04"
+_TOTALS_ROW = "is a totals row. Delete it"
+_SERIAL = count()
 # Bytes. Tidying checks a row's width more strictly, and up to here costs little.
 _SMALL_FILE = 2**22
 
 
 class Table:
-    """An open table. Use `open_table`."""
+    """An open table, whose rows are the view `cells`. Use `opening.open_table`.
 
-    def __init__(self, path: Path, sheet: str | None, folder: Path) -> None:
-        self.database = duckdb.connect(config=_OPTIONS | {"temp_directory": str(folder / "spill")})
-        self.database.execute("SET enable_progress_bar = false")
-        self.name, self._folder = path.stem, folder
+    `notes` gathers what its readers assume.
+    """
+
+    def __init__(self, database: duckdb.DuckDBPyConnection, name: str, decimal: str | None) -> None:
+        self.database, self.name, self.decimal = database, name, decimal
+        self.cells = f"cells_{next(_SERIAL)}"
+        self._source, self._numbered = f"{self.cells}_source", f"{self.cells}_numbered"
+        self.notes: list[str] = []
+        self.has_written_numbers = False
         self._untidy: Callable[[], Iterator[grids.Row]] | None = None
-        self.place = "Line"
+        self.place = "Row"
+
+    def _open_frame(self, frame: Any) -> None:
+        own = frame.rename_columns([f"c{at}" for at in range(frame.num_columns)])
+        self.database.register(f"{self.cells}_frame", own)
+        last = frame.slice(max(len(frame) - 1, 0)).columns
+        texts = [next((str(cell) for cell in column if cell.is_valid), "") for column in last]
+        ends_in_totals = f"CASE WHEN row_number() OVER () = {len(frame)} THEN '{_TOTALS_ROW}' END"
+        fault = ends_in_totals if grids.is_totals(texts) else "NULL"
+        self._open_typed(self.database.view(f"{self.cells}_frame"), frame.column_names, fault)
+
+    def _open_file(self, path: Path, sheet: str | None, folder: Path) -> None:
+        self._folder = folder
         with path.open("rb") as file:
             magic = file.read(4)
+        if magic != _WORKBOOK:
+            _refuse_sheet(sheet)
         if magic == b"PAR1":
-            self._open_parquet(path)
-        elif magic == b"PK\x03\x04":
-            self.place = "Row"
+            source = self.database.read_parquet(_literal(path), hive_partitioning=False)
+            self._open_typed(source, source.columns, "NULL")
+        elif magic == _WORKBOOK:
             self._open_rows(partial(grids.workbook_rows, path, sheet))
             self._tidy()
         elif magic == b"\xd0\xcf\x11\xe0" or magic.startswith(b"\x1f\x8b"):
@@ -56,6 +80,7 @@ class Table:
                 "The file is compressed, or an old or locked workbook. Save it as CSV or xlsx."
             )
         else:
+            self.place = "Line"
             encoding = grids.encoding_of(path)
             separator = grids.separator_of(path, encoding)
             self._open_rows(partial(grids.text_rows, path, encoding, separator))
@@ -66,29 +91,27 @@ class Table:
             else:
                 self._tidy()
 
-    def _open_parquet(self, path: Path) -> None:
-        source = self.database.read_parquet(_literal(path), hive_partitioning=False)
-        self.names = [name.strip() for name in source.columns]
+    def _open_typed(self, source: duckdb.DuckDBPyRelation, names: list[str], fault: str) -> None:
+        self._name_columns(names)
         self.numeric = [bool(_NUMERIC.fullmatch(str(kind))) for kind in source.types]
-        self.place = "Row"
-        source.create_view("source")
-        columns = ", ".join(self._columns)
-        self.database.execute(
-            f"CREATE VIEW cells({columns}) AS SELECT *, NULL::VARCHAR AS fault FROM source"
-        )
-        self.database.execute(
-            "CREATE VIEW numbered AS SELECT *, row_number() OVER () AS line FROM cells"
-        )
+        source.create_view(self._source)
+        self.database.execute(f"""
+            CREATE TEMP VIEW {self.cells}({", ".join(self._columns)}) AS
+                SELECT *, ({fault})::VARCHAR AS fault FROM {self._source};
+            CREATE TEMP VIEW {self._numbered} AS SELECT *, row_number() OVER () AS line FROM {self.cells}""")
+
+    def _name_columns(self, names: list[str]) -> None:
+        if len(names) > _MOST_COLUMNS:
+            raise InputError(
+                f"The table has {len(names):,} columns, but the limit is {_MOST_COLUMNS:,}."
+            )
+        self.names = [name.strip() for name in names]
 
     def _open_rows(self, rows: Callable[[], Iterator[grids.Row]]) -> None:
         sample = list(islice(rows(), grids.SAMPLE_ROWS))
         self._header = grids.header_of(sample)
         self._usual_width = mode(len(row.cells) for row in sample)
-        self.names = [name.strip() for name in self._header.cells]
-        if len(self.names) > _MOST_COLUMNS:
-            raise InputError(
-                f"The table has {len(self.names):,} columns, but the limit is {_MOST_COLUMNS:,}."
-            )
+        self._name_columns(self._header.cells)
         self.numeric = [False] * len(self.names)
         self._untidy = rows
 
@@ -111,13 +134,13 @@ class Table:
             # Left to guess, DuckDB takes a line break inside a cell for the file's own.
             lineterminator=duckdb.CSVLineTerminator.CARRIAGE_RETURN_LINE_FEED if numbered else None,
             hive_partitioning=False,
-        ).create_view("numbered" if numbered else "source")
+        ).create_view(self._numbered if numbered else self._source)
         select = (
-            "* EXCLUDE (line) FROM numbered"
+            f"* EXCLUDE (line) FROM {self._numbered}"
             if numbered
-            else "*, NULL::VARCHAR AS fault FROM source"
+            else f"*, NULL::VARCHAR AS fault FROM {self._source}"
         )
-        self.database.execute(f"CREATE OR REPLACE VIEW cells AS SELECT {select}")
+        self.database.execute(f"CREATE OR REPLACE VIEW {self.cells} AS SELECT {select}")
 
     def _tidy(self) -> bool:
         """Rewrite the rows as plain CSV with line numbers, unless that is done or needless."""
@@ -135,7 +158,7 @@ class Table:
                 if not fits or "".join(cells[width:]).strip():
                     fault = f"is damaged: the header has {named} cells, and it has {len(cells)}"
                 elif not following.cells and grids.is_totals(cells):
-                    fault = "is a totals row. Delete it"
+                    fault = _TOTALS_ROW
                 else:
                     fault = ""
                 writer.writerow([*(cells + [""] * width)[:width], line, fault])
@@ -151,6 +174,17 @@ class Table:
                 raise
             return self.query(sql, parameters)
         return self.database.execute("FROM result")
+
+    def variable(self, name: str, value: Any, kind: str) -> str:
+        """SQL for a value from the user's file, which so never becomes SQL itself."""
+        self.database.execute(f"SET VARIABLE {self.cells}_{name} = ?::{kind}", [value])
+        return f"getvariable('{self.cells}_{name}')"
+
+    def all_notes(self) -> list[str]:
+        """What was assumed, once the table has been read."""
+        if self.decimal is None or self.has_written_numbers:
+            return self.notes
+        return [*self.notes, f"{option('decimal')} has no effect, as no number is read from text."]
 
     def text(self, column: int) -> str:
         """SQL for a column as text."""
@@ -173,14 +207,14 @@ class Table:
         broken = f"reason IS NOT NULL AND {self.has_content}"
         if (
             self.query(
-                f"SELECT {selected} FROM cells WHERE {broken} LIMIT 1", parameters
+                f"SELECT {selected} FROM {self.cells} WHERE {broken} LIMIT 1", parameters
             ).fetchall()
             == []
         ):
             return []
         self._tidy()
         found = self.query(
-            f"SELECT line, {selected} FROM numbered WHERE {broken} ORDER BY line LIMIT "
+            f"SELECT line, {selected} FROM {self._numbered} WHERE {broken} ORDER BY line LIMIT "
             f"{_SHOWN_ROWS + 1}",
             parameters,
         ).fetchall()
@@ -188,7 +222,9 @@ class Table:
             f"{self.place} {line} {why}{'' if text is None else ': ' + quoted(text)}."
             for line, why, text in found[:_SHOWN_ROWS]
         ]
-        return faults + ["More rows follow with such faults."] * (len(found) > _SHOWN_ROWS)
+        return (
+            [*faults, "More rows follow with such faults."] if len(found) > _SHOWN_ROWS else faults
+        )
 
     def output_names(self) -> list[str]:
         """The columns' names, with a number on each that is empty or repeated."""
@@ -200,7 +236,7 @@ class Table:
     def all_columns(self) -> dict[str, Any]:
         """Every row that holds anything, as Arrow arrays by name."""
         rows = self.database.sql(
-            f"SELECT * EXCLUDE (fault) FROM cells WHERE {self.has_content}"
+            f"SELECT * EXCLUDE (fault) FROM {self.cells} WHERE {self.has_content}"
         ).to_arrow_table()
         return {
             name: column.combine_chunks()
@@ -228,8 +264,7 @@ class Table:
         self,
         given: str | None,
         usual: Sequence[str],
-        option: str,
-        notes: list[str],
+        keyword: str,
         taken: Sequence[str] = (),
     ) -> int | None:
         """The column that the user named, or else the only free one with a usual name, if any."""
@@ -237,27 +272,38 @@ class Table:
             return self.column(given)
         found = [at for at in self.matching(usual) if at not in self.matching(taken)]
         if len(found) > 1:
-            raise _undecided(option, [self.names[at] for at in found])
-        notes += [f"Taking {option} {quoted(self.names[at])}." for at in found]
+            raise _undecided(keyword, [self.names[at] for at in found])
+        self.notes += [f"Taking {option(keyword, self.names[at])}." for at in found]
         return found[0] if found else None
 
     def require(
         self,
         given: str | None,
         usual: Sequence[str],
-        option: str,
-        notes: list[str],
+        keyword: str,
         taken: Sequence[str] = (),
     ) -> int:
         """`choose`, for a column that must exist."""
-        column = self.choose(given, usual, option, notes, taken)
+        column = self.choose(given, usual, keyword, taken)
         if column is None:
-            raise _undecided(option, self.names)
+            raise _undecided(keyword, self.names)
         return column
 
 
-def _undecided(option: str, candidates: Sequence[str]) -> InputError:
-    return InputError(f"Name the column for {option}. The candidates are {listed(candidates)}.")
+def _undecided(keyword: str, candidates: Sequence[str]) -> InputError:
+    return InputError(
+        f"Name the column for {option(keyword)}. The candidates are {listed(candidates)}."
+    )
+
+
+def same_column(*keywords: str) -> InputError:
+    """The error for options that point to one column."""
+    return InputError(f"{', '.join(map(option, keywords))} must each name a different column.")
+
+
+def _refuse_sheet(sheet: str | None) -> None:
+    if sheet is not None:
+        raise InputError(f"{option('sheet')} goes with a workbook, but this table is none.")
 
 
 def _literal(path: Path) -> str:
@@ -265,14 +311,29 @@ def _literal(path: Path) -> str:
     return glob.escape(str(path.resolve()))
 
 
+def _database(folder: Path | None) -> duckdb.DuckDBPyConnection:
+    """Without a folder nothing may reach the disk, so memory is limited by the machine alone."""
+    spilling = {"memory_limit": _MEMORY_LIMIT, "temp_directory": f"{folder}/spill"}
+    database = duckdb.connect(config=_OPTIONS | (spilling if folder else {"temp_directory": ""}))
+    [(cores,)] = database.execute("SELECT current_setting('threads')").fetchall()
+    database.execute(f"SET enable_progress_bar = false; SET threads = {min(cores, _MOST_THREADS)}")
+    return database
+
+
 @contextmanager
-def open_table(path: Path, sheet: str | None = None) -> Iterator[Table]:
-    """Open a table. Its temporary files go when the block ends."""
-    with TemporaryDirectory(prefix="jaxregret-") as folder:
+def connect(
+    source: Any, name: str, form: Format, folder: Path | None, beside: Table | None
+) -> Iterator[Table]:
+    """Open a file, with a `folder` for temporary ones, or else an Arrow table."""
+    with nullcontext(beside.database) if beside else _database(folder) as database:
         try:
-            table = Table(path, sheet, Path(folder))
-            with table.database:
-                yield table
+            table = Table(database, name, form.decimal)
+            if folder is None:
+                _refuse_sheet(form.sheet)
+                table._open_frame(source)
+            else:
+                table._open_file(source, form.sheet, folder)
+            yield table
         except RuntimeError as error:
             if isinstance(
                 error.__context__ or error.__cause__, KeyboardInterrupt
@@ -280,4 +341,6 @@ def open_table(path: Path, sheet: str | None = None) -> Iterator[Table]:
                 raise KeyboardInterrupt from None  # DuckDB's form of Ctrl-C.
             raise
         except duckdb.Error as error:
-            raise InputError(f"{path.name} cannot be read: {str(error).splitlines()[0]}") from None
+            raise InputError(
+                f"{quoted(name)} cannot be read: {str(error).splitlines()[0]}"
+            ) from None

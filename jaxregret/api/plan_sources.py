@@ -1,20 +1,28 @@
 """A planning problem, from a model file or from a marketing log."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from jaxregret.cli.runtime import say
+from jaxregret.api.options import Names, names, refuse_without, whole
+from jaxregret.caller import option
 from jaxregret.errors import InputError, listed, quoted
+from jaxregret.files.opening import Data, Format, open_table
 from jaxregret.files.plan_model import read_model
 from jaxregret.model.names import folded, position
+from jaxregret.model.rules import Rule
 from jaxregret.planning import mining
 from jaxregret.planning.graph import PlanModel
+from jaxregret.planning.results import FrequentPath
 from jaxregret.planning.risk import ModelDraws, draw_models
 from jaxregret.planning.segments import Attribute, Segments
 
+if TYPE_CHECKING:
+    from jaxregret.files.tables.table import Table
+
+_SEGMENTS = Rule("a whole number from 2 to 2,000", 2, 2000, whole=True)
+_SUPPORT = Rule("a whole number from 1 to 1e15", 1, 1e15, whole=True)
 _MOST_PAIRS = 10_000_000  # States times actions.
 
 
@@ -37,19 +45,12 @@ class LogOptions(NamedTuple):
     """The options that go with a log."""
 
     paths: bool
-    goal: Sequence[str]
-    customer_table: Path | None
+    goal: Names | None
+    customer_table: Data | None
     converted: str | None
     max_segments: int | None
     min_support: int | None
     prune_edges: bool
-    id: str | None
-    step: str | None
-    state: str | None
-    action: str | None
-    next_state: str | None
-    decimal: str | None
-    sheet: str | None
 
 
 class _Outcomes(NamedTuple):
@@ -71,10 +72,10 @@ def _costs(
         )
     costs = np.array(own, float)
     for name, cost in sorted(given.items()):
-        costs[position(name, actions, "--cost") if name else slice(None)] = cost
+        costs[position(name, actions, "cost") if name else slice(None)] = cost
     if missing := [actions[at] for at in np.flatnonzero(np.isnan(costs)).tolist()]:
         raise InputError(
-            f"There is no cost for {listed(missing)}. Give each with --cost ACTION=COST."
+            f"There is no cost for {listed(missing)}. Give each with {option('cost')}."
         )
     return costs
 
@@ -100,57 +101,65 @@ def from_model(data: bytes, costs: Mapping[str, float]) -> Problem:
 
 
 def _outcomes(
-    path: Path, given: LogOptions, notes: list[str], *, named_states: bool
+    log: "Table", data: Data, given: LogOptions, state: str | None
 ) -> tuple[_Outcomes, list[Attribute]]:
+    """The customer table's states. `state` is the log's column of them, if it has one."""
     from jaxregret.files.marketing_log import read_outcomes
-    from jaxregret.files.tables.table import open_table
 
-    with open_table(path) as table:
-        columns, converted = read_outcomes(table, given.converted, given.decimal, notes)
-    for column in columns if named_states else ():
-        if folded(column.name) == folded(given.state or "state"):
-            notes.append(
+    most = whole(given.max_segments, _SEGMENTS, "max_segments", 16)
+    with open_table(data, Format(log.decimal), beside=log) as table:
+        columns, converted = read_outcomes(table, given.converted)
+    log.notes += table.notes
+    log.has_written_numbers |= table.has_written_numbers
+    for column in columns:
+        if state is not None and folded(column.name) == folded(state):
+            log.notes.append(
                 f"Both files have {quoted(column.name)}, so it is the state and no tree is grown. "
                 "If it is an attribute, rename it."
             )
             found, codes = np.unique(column.values, return_inverse=True)
-            names = [
+            labels = [
                 f"{code:g}" if column.levels is None else column.levels[code] for code in found
             ]
-            return _Outcomes(names, np.bincount(codes), np.bincount(codes, converted)), []
+            return _Outcomes(labels, np.bincount(codes), np.bincount(codes, converted)), []
     attributes = [Attribute(column.name, column.levels) for column in columns]
-    tree = Segments(
-        attributes, [column.values for column in columns], converted, given.max_segments or 16
-    )
+    tree = Segments(attributes, [column.values for column in columns], converted, most)
     return _Outcomes(
         [f"segment_{at + 1}" for at in range(len(tree.rules))], tree.sizes, tree.converted, tree
     ), attributes
 
 
 def from_log(
-    path: Path, given: LogOptions, costs: Mapping[str, float], max_steps: int, *, planning: bool
-) -> tuple[Problem | None, Any]:
+    table: "Table",
+    columns: Mapping[str, Any],
+    given: LogOptions,
+    costs: Mapping[str, float],
+    max_steps: int,
+    *,
+    planning: bool,
+) -> tuple[Problem | None, tuple[FrequentPath, ...] | None]:
     """The problem that a log poses, if there is a threshold to plan for, and its paths if asked."""
     from jaxregret.files.marketing_log import Leaves, LogLayout, read_log
-    from jaxregret.files.tables.table import open_table
 
+    goals, support = names(given.goal), whole(given.min_support, _SUPPORT, "min_support", 5)
     if not planning and not given.paths:
-        raise InputError("--threshold is missing: the success that a plan must reach.")
-    if planning and bool(given.goal) == bool(given.customer_table):
+        raise InputError(f"{option('threshold')} is missing: the success that a plan must reach.")
+    if planning and bool(goals) == (given.customer_table is not None):
         raise InputError(
-            "Say what converting means with one of --goal STATE and --customer-table FILE."
+            f"Say what converting means with one of {option('goal')} and {option('customer_table')}."
         )
-    notes: list[str] = []
-    layout = LogLayout(*(getattr(given, name) for name in LogLayout._fields))
-    outcomes = None
-    leaves = None
-    with open_table(path, given.sheet) as table:
-        if given.customer_table is not None:
-            named = bool(given.state or table.matching(["state"]))
-            outcomes, attributes = _outcomes(given.customer_table, given, notes, named_states=named)
-            if outcomes.tree is not None:
-                leaves = Leaves(outcomes.states, attributes, outcomes.tree.assign)
-        log = read_log(table, layout, given.decimal, notes, leaves, ordered=given.paths)
+    layout = LogLayout(**{key: str(name) for key, name in columns.items() if name is not None})
+    outcomes, leaves = None, None
+    if given.customer_table is None:
+        refuse_without(
+            option("customer_table"), converted=given.converted, max_segments=given.max_segments
+        )
+    else:
+        state = layout.state or ("state" if table.matching(["state"]) else None)
+        outcomes, attributes = _outcomes(table, given.customer_table, given, state)
+        if outcomes.tree is not None:
+            leaves = Leaves(outcomes.states, attributes, outcomes.tree.assign)
+    log = read_log(table, layout, leaves, ordered=given.paths)
 
     states, steps = log.states, mining.Steps(log.state, log.action, log.next)
     if outcomes is not None and states != outcomes.states:
@@ -163,27 +172,26 @@ def from_log(
             )
         codes, states = np.array([places[folded(name)] for name in states]), outcomes.states
         steps = steps._replace(state=codes[steps.state], next=codes[steps.next])
-    support, paths = given.min_support or 5, None
+    paths = None
     if given.paths:
-        paths = [
-            {
-                "path": [
-                    (log.actions if at % 2 else states)[code] for at, code in enumerate(string)
-                ],
-                "support": count,
-            }
+        paths = tuple(
+            FrequentPath(
+                tuple((log.actions if at % 2 else states)[code] for at, code in enumerate(string)),
+                count,
+            )
             for string, count in mining.frequent_strings(steps, log.continues, support, max_steps)
-        ]
-    say(notes)
+        )
     if not planning:
         return None, paths
 
     edges = mining.frequent_edges(steps, support, prune_edges=given.prune_edges)
     if len(edges.count) == 0:
-        raise InputError(f"Nothing in the log occurs {support} times. Lower --min-support.")
+        raise InputError(
+            f"Nothing in the log occurs {support} times. Lower {option('min_support')}."
+        )
     if outcomes is None:
         values, converted, sizes = np.zeros(len(states)), None, None
-        values[[position(name, states, "--goal") for name in given.goal]] = 1
+        values[[position(name, states, "goal") for name in goals]] = 1
     else:
         values = outcomes.converted / outcomes.sizes
         converted = outcomes.converted

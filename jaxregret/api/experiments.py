@@ -1,0 +1,110 @@
+"""From data and options to campaigns that are ready to decide. Faults come before JAX is imported."""
+
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from jaxregret.api.options import Options, by_name, costs, number, table_format
+from jaxregret.caller import caller, option
+from jaxregret.errors import InputError, listed, nearest, quoted
+from jaxregret.files.opening import Data, path_of
+from jaxregret.files.priors_file import as_json, read_priors
+from jaxregret.files.schema import input_schema as input_schema
+from jaxregret.files.sources import Reading, open_source
+from jaxregret.model.arrays import HostArray
+from jaxregret.model.experiment import Assumptions, Experiment, Priors, resolve
+from jaxregret.model.observed import Observed
+from jaxregret.model.records import Arms
+from jaxregret.model.rules import COUNT, POSITIVE, SETTINGS
+
+
+def assumptions_of(options: Options, varied: Mapping[str, float] = {}) -> Assumptions:
+    """The options that say what to assume, checked."""
+    supplied = {}
+    for key, value in by_name(options.get("set"), "set").items():
+        if key not in SETTINGS:
+            raise InputError(
+                f"{option('set')} cannot give {quoted(key)}.{nearest(key, SETTINGS)} It takes "
+                f"{listed(SETTINGS)}."
+            )
+        supplied[key] = SETTINGS[key].check(value, f"{key} in {option('set')}")
+    priors: Any = options.get("priors")
+    if hasattr(priors, "lift"):
+        priors = as_json(priors.prior, priors.lift)
+    return Assumptions(
+        costs=costs(options.get("cost")),
+        margin=number(options.get("margin"), POSITIVE, "margin"),
+        learned=None if priors is None else read_priors(priors),
+        supplied=supplied,
+        price=number(options.get("price"), POSITIVE, "price"),
+        varied=varied,
+    )
+
+
+def _reading(options: Options, assumptions: Assumptions, by: Sequence[str] = ()) -> Reading:
+    named = {key: options.get(key) for key in ("arm", "revenue", "id", "control")}
+    layout: dict[str, Any] = {key: str(name) for key, name in named.items() if name is not None}
+    if sizes := by_name(options.get("customers"), "customers"):
+        layout["customers"] = {arm: COUNT.check(n, option("customers")) for arm, n in sizes.items()}
+    if by:
+        layout["by"] = by
+    form = table_format(options.get("decimal"), options.get("sheet"))
+    return Reading(form, assumptions.provided, layout)
+
+
+def read_test(
+    data: Data, options: Options, assumptions: Assumptions, by: Sequence[str]
+) -> Observed:
+    """One test, whole or as a campaign for each segment."""
+    with open_source(data, _reading(options, assumptions, by), many=False) as source:
+        if source.is_batch and source.length != 1:
+            raise InputError(
+                f"The table has a row a campaign. Decide them with {caller().batch_command}."
+            )
+        observed = next(source.chunks)
+    if observed.title is None and (path := path_of(data)) and path.is_file():
+        return replace(observed, title=path.name)
+    return observed
+
+
+def one_campaign(observed: Observed, assumptions: Assumptions) -> Experiment:
+    """A campaign that stands alone, so that any fault in it is an error."""
+    experiment = resolve(observed, assumptions)
+    if experiment.faults:
+        raise InputError(*experiment.faults[0])
+    caller().tell(experiment.notes)
+    return experiment
+
+
+def segments(observed: Observed, assumptions: Assumptions) -> Experiment:
+    """One test's segments, which learn their priors from one another."""
+
+    def fit(arms: Arms, revenue_squares: HostArray) -> Priors:
+        from jaxregret.analysis.learning import fit_segments
+
+        learned = fit_segments(arms, revenue_squares)
+        return learned.prior, learned.lift
+
+    experiment = resolve(observed, assumptions, fit)
+    caller().tell(experiment.notes)
+    return experiment
+
+
+@contextmanager
+def open_campaigns(
+    data: Data, options: Options, assumptions: Assumptions
+) -> Iterator[tuple[Generator[Experiment, None, None], int | None]]:
+    """Any data's campaigns in runs, and their number where it is known."""
+    with open_source(data, _reading(options, assumptions), many=True) as source:
+
+        def experiments() -> Generator[Experiment, None, None]:
+            experiment = None
+            for observed in source.chunks:
+                experiment = (resolve if source.is_batch else one_campaign)(observed, assumptions)
+                caller().tell(experiment.notes)
+                yield experiment
+            if experiment is None:
+                raise InputError("The data holds no campaign.")
+
+        yield experiments(), source.length

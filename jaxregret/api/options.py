@@ -1,0 +1,197 @@
+"""The keywords that several functions share, and their values once they are checked."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import Any, Literal, ParamSpec, Protocol, TypeAlias, TypedDict, TypeVar
+
+from jaxregret.caller import option
+from jaxregret.errors import InputError, listed, nearest, quoted, shown
+from jaxregret.files.opening import Format, PathLike, path_of
+from jaxregret.files.outputs import check_outputs, is_stream
+from jaxregret.files.writing import table_ending
+from jaxregret.model.records import Cost, Lift, Prior
+from jaxregret.model.rules import AMOUNT, COST, Rule
+
+Parameters = ParamSpec("Parameters")
+Value = TypeVar("Value")
+
+PEOPLE = Rule("a whole number from 1 to 1e15", 1, 1e15, whole=True)
+SEED = Rule("a whole number from 0 to 9.2e18", 0, 2**63 - 1, whole=True)
+
+
+class HasUnitCost(Protocol):
+    """What `forecast_cost` returns."""
+
+    @property
+    def unit_cost(self) -> Cost[float] | None: ...  # noqa: D102
+
+
+class HasPriors(Protocol):
+    """What `learn_priors` and `fit_priors` return."""
+
+    @property
+    def prior(self) -> Prior: ...  # noqa: D102
+    @property
+    def lift(self) -> Lift: ...  # noqa: D102
+
+
+CostLike: TypeAlias = float | Cost | HasUnitCost
+Costs: TypeAlias = CostLike | Mapping[Any, CostLike | tuple[float, float]]
+Decimal: TypeAlias = Literal["point", "comma"]
+Names: TypeAlias = str | Sequence[str]
+
+
+class Options(TypedDict, total=False):
+    """The keywords of every function that decides. `analyze` explains them."""
+
+    cost: Costs | None
+    margin: float | None
+    priors: HasPriors | PathLike | Mapping[str, Any] | None
+    set: Mapping[str, float] | None
+    price: float | None
+    arm: str | None
+    revenue: str | None
+    id: str | None
+    control: object
+    customers: Mapping[Any, float] | None
+    decimal: Decimal | None
+    sheet: str | None
+
+
+def public(function: Callable[Parameters, Value]) -> Callable[Parameters, Value]:
+    """Refuse unknown keywords by name, and spell `**options` out for `help` and for completion."""
+    signature = inspect.signature(function)
+    parameters = dict(signature.parameters)
+    if parameters.pop("options", None):
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        parameters |= {
+            name: inspect.Parameter(name, keyword, default=None) for name in Options.__annotations__
+        }
+
+    @wraps(function)
+    def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Value:
+        for name in keywords.keys() - parameters.keys():
+            raise InputError(
+                f"{function.__name__} takes no {option(name)}.{nearest(name, parameters)}"
+            )
+        return function(*arguments, **keywords)
+
+    vars(checked)["__signature__"] = signature.replace(parameters=list(parameters.values()))
+    return checked
+
+
+def number(value: object, rule: Rule, keyword: str) -> float | None:
+    """A number that keeps its rule, or None where none was given."""
+    return None if value is None else rule.check(value, option(keyword))
+
+
+def check_audience(audience: object) -> float | None:
+    """A number of customers, or None."""
+    return number(audience, PEOPLE, "audience")
+
+
+def whole(value: Any, rule: Rule, keyword: str, default: int) -> int:
+    """`number` for a count, which keeps all its digits."""
+    return default if number(value, rule, keyword) is None else int(value)
+
+
+def choice(value: Value, allowed: Sequence[str], keyword: str) -> Value:
+    """One of a few words, or None."""
+    if value is not None and value not in allowed:
+        raise InputError(
+            f"{option(keyword)} is {shown(value)}, but must be one of {listed(allowed)}."
+        )
+    return value
+
+
+def names(value: Names | None) -> tuple[str, ...]:
+    """One name or several. A frame's labels need not be text."""
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return () if value is None else (str(value),)
+    return tuple(map(str, value))
+
+
+def by_name(value: Any, keyword: str) -> dict[str, Any]:
+    """A mapping, or anything else with `items`, such as a pandas series."""
+    if value is not None and not hasattr(value, "items"):
+        raise InputError(f"{option(keyword)} is {shown(value)}, but must be a dict.")
+    return {} if value is None else {str(name): item for name, item in value.items()}
+
+
+def uncertain(value: Any, what: str, rule: Rule = COST) -> Cost[float]:
+    """A mean and its sd, which is NaN where none was given."""
+    if hasattr(value, "unit_cost") and (value := value.unit_cost) is None:
+        raise InputError(
+            f"{what} is a forecast without a unit_cost. Forecast it with {option('predict')} and "
+            f"{option('baseline')}."
+        )
+    if _is_mean_and_sd(value):
+        value = value["mean"], value["sd"]
+    if isinstance(value, tuple) and len(value) == 2:
+        return Cost(rule.check(value[0], what), AMOUNT.check(value[1], f"The sd in {what}"))
+    return Cost(rule.check(value, what), math.nan)
+
+
+def _is_mean_and_sd(value: object) -> bool:
+    return isinstance(value, Mapping) and value.keys() == {"mean", "sd"}
+
+
+def costs(value: Costs | None, rule: Rule = COST) -> dict[str, Cost[float]]:
+    """Costs by name. One for all has the empty name."""
+    if isinstance(value, list | tuple) and not isinstance(value, Cost):
+        raise InputError(
+            f"{option('cost')} is {shown(value)}, which could be a cost for each arm, or a mean and an "
+            "sd. Give a dict by name, or jr.Cost(mean, sd)."
+        )
+    is_one = value is not None and (_is_mean_and_sd(value) or not hasattr(value, "items"))
+    given = {"": value} if is_one else by_name(value, "cost")
+    return {name: uncertain(cost, option("cost"), rule) for name, cost in given.items()}
+
+
+def table_format(decimal: Decimal | None, sheet: str | None) -> Format:
+    """How tables are to be read."""
+    marks = {None: None, "point": ".", "comma": ","}
+    return Format(marks[choice(decimal, ["point", "comma"], "decimal")], sheet)
+
+
+def refuse_without(needed: str, **given: object) -> None:
+    """Refuse options that would have no effect, since what they need is not there."""
+    if found := [name for name, value in given.items() if value is not None and value is not False]:
+        verb = "goes" if len(found) == 1 else "go"
+        raise InputError(f"{', '.join(map(option, found))} only {verb} with {needed}.")
+
+
+def output_path(value: PathLike, keyword: str) -> Path:
+    """A place to write to."""
+    if (path := path_of(value)) is None:
+        raise InputError(f"{option(keyword)} is {shown(value)}, but must be a path.")
+    return path
+
+
+def chart_path(value: PathLike) -> Path:
+    """A place for a chart. A pipe or a device gets SVG, unless it is named as PNG."""
+    path = output_path(value, "plot")
+    if path.suffix.lower() not in (".svg", ".png") and not is_stream(path):
+        raise InputError(f"{option('plot')} is {quoted(path.name)}, but must end in .svg or .png.")
+    return path
+
+
+def check_files(
+    data: Iterable[object],
+    output: PathLike | None = None,
+    plot: PathLike | None = None,
+    page: PathLike | None = None,
+) -> tuple[Path, ...]:
+    """The files among `data`, once it is known that a table, a chart and a page can be written."""
+    sources = [path for path in map(path_of, data) if path is not None]
+    if sources.count(Path("-")) > 1:
+        raise InputError("Standard input can be read only once.")
+    table = None if output is None else output_path(output, "output")
+    chart = None if plot is None else chart_path(plot)
+    check_outputs(sources, table, chart, None if page is None else output_path(page, "output"))
+    if table is not None:
+        table_ending(table)
+    return tuple(path if str(path) == "-" else path.absolute() for path in sources)

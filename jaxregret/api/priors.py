@@ -1,0 +1,83 @@
+"""Priors from past campaigns."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxregret.api.options import Decimal, check_files, public, table_format
+from jaxregret.caller import caller
+from jaxregret.errors import InputError
+from jaxregret.files.opening import Data, PathLike
+from jaxregret.files.outputs import write_whole
+from jaxregret.files.priors_file import as_json
+from jaxregret.files.sources import Reading, open_source
+from jaxregret.model.records import Arms, Lift, Prior
+
+_ENOUGH = 30  # With fewer campaigns, the learned spreads are themselves little better than guesses.
+
+
+@dataclass(frozen=True)
+class LearnedPriors:
+    """Priors for `priors=`, and how their fit went. `prior` and `lift` also serve `decide`."""
+
+    prior: Prior[float]
+    lift: Lift[float]
+    campaigns: int
+    enough_history: bool
+    converged: bool
+    iterations: int
+    notes: tuple[str, ...]
+    _sources: tuple[Path, ...] = field(repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Exactly what `jaxregret priors` prints."""
+        fit = ("campaigns", "enough_history", "converged", "iterations")
+        return as_json(self.prior, self.lift, **{key: getattr(self, key) for key in fit})
+
+    def save(self, output: PathLike) -> None:
+        """Write the file that `priors=` and `--priors` read."""
+        check_files(self._sources, page=output)
+        write_whole(Path(output), f"{json.dumps(self.to_dict(), indent=2)}\n".encode())
+
+
+@public
+def learn_priors(
+    data: Data, *, decimal: Decimal | None = None, sheet: str | None = None
+) -> LearnedPriors:
+    """Learn how campaigns differ from one another, and the usual size and spread of the lift.
+
+    `data` holds past campaigns in any form that `analyze_batch` takes. Their costs and priors are
+    not used, and may be left out.
+    """
+    with open_source(
+        data, Reading(table_format(decimal, sheet), ["unit_cost"]), many=True
+    ) as source:
+        runs = list(source.chunks)
+    if faults := [f"Row {run.rows[at]}: {why}" for run in runs for at, why in sorted(run.faults)]:
+        raise InputError(*faults)
+    if len({len(run.actions.names) for run in runs}) != 1:
+        raise InputError("The history needs campaigns, all with the same number of arms.")
+    arms = Arms(*np.concatenate([run.arms for run in runs], axis=1))
+    squares = np.concatenate([run.revenue_squares for run in runs])
+
+    from jaxregret.analysis.learning import fit_priors
+
+    prior, lift, converged, iterations = fit_priors(arms, squares)
+    notes, selling = [*runs[0].notes], int(np.sum(arms.revenue.sum(axis=1) > 0))
+    if selling < _ENOUGH:
+        notes.append(
+            f"The history is too short to learn much from: it has {selling} campaigns with "
+            f"revenue, and {_ENOUGH} are a fair start."
+        )
+    if not converged:
+        notes.append(
+            f"The fit did not converge in {iterations} steps. Look for campaigns that are unlike the rest."
+        )
+    caller().tell(notes)
+    enough, sources = selling >= _ENOUGH, check_files([data])
+    return LearnedPriors(
+        prior, lift, len(squares), enough, converged, iterations, tuple(notes), sources
+    )

@@ -1,0 +1,202 @@
+"""One campaign's decision, and all that can be asked of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from jaxregret.api.options import PEOPLE, check_audience, check_files, choice
+from jaxregret.api.results import Chart, FrozenDict
+from jaxregret.api.sizing import FurtherTest
+from jaxregret.api.sweeps import Sweepable
+from jaxregret.caller import caller, option
+from jaxregret.errors import InputError
+from jaxregret.files.opening import PathLike
+from jaxregret.files.outputs import write_whole
+from jaxregret.model.arrays import HostArray
+from jaxregret.model.columns import Columns
+from jaxregret.model.experiment import Experiment
+from jaxregret.model.observed import Actions
+from jaxregret.model.outcome import Check, Outcome, Sizing
+from jaxregret.model.records import Decision, Status
+from jaxregret.report import explain, json_values, rows
+from jaxregret.report.display import Display
+
+if TYPE_CHECKING:
+    from jaxregret.analysis.methods import Simulation
+    from jaxregret.report.drawing import Drawing
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Result(Sweepable):
+    """What `analyze` found. Figures are money per customer, keyed by action. It has a row an action.
+
+    Attributes:
+        best_action: The action with the highest expected profit. A tie goes to the control.
+        regret: What each action is expected to lose against knowing the truth.
+        prob_best: Each action's chance of being best.
+        expected_gain: Each action's expected profit over the control's, after cost.
+        error: An estimate of the regrets' absolute error; for Monte Carlo, their standard error.
+        checks: The signs that the decision rests on less than it seems to.
+    """
+
+    best_action: str
+    regret: Mapping[str, float]
+    prob_best: Mapping[str, float]
+    expected_gain: Mapping[str, float]
+    error: float
+    checks: tuple[Check, ...]
+    _decision: Decision[HostArray]
+    _simulation: "Simulation | None"
+
+    @property
+    def gain_interval(self) -> Mapping[str, tuple[float, float]]:
+        """The central 95% of each action's gain."""
+        return FrozenDict(
+            self._actions.keyed(map(tuple, self._outcome.details.gain_interval.tolist()))
+        )
+
+    @property
+    def break_even_cost(self) -> Mapping[str, float]:
+        """The cost at which each action ties with the control."""
+        return _keyed(self._actions, self._outcome.details.break_even_cost)
+
+    def to_dict(self, *, details: bool = True) -> dict[str, Any]:
+        """Exactly what the command prints, with `--details` or without."""
+        if details:
+            return json_values.detailed(self._outcome)
+        return {"best_action": self.best_action, "regret": dict(self.regret)}
+
+    def explain(self, audience: float | None = None) -> str:
+        """The answer in plain sentences, with totals over an `audience` of so many customers."""
+        audience = check_audience(audience)
+        return "\n".join(explain.sentences(self._outcome, audience))
+
+    def size(self, audience: float) -> FurtherTest:
+        """Whether more testing pays, where `audience` customers are left for the test and the rollout."""
+        sizing = self._sizing(PEOPLE.check(audience, option("audience")))
+        return FurtherTest(
+            verdict="test_more" if sizing.more_customers.any() else "act",
+            best_action=self.best_action,
+            more_customers=_keyed(self._actions, sizing.more_customers),
+            value_of_test=sizing.value_of_test,
+            value_of_perfect_information=sizing.value_of_perfect_information,
+            error=sizing.error,
+        )
+
+    def plot(self, kind: Literal["gain", "cost", "tornado"] = "gain") -> Chart:
+        """The gain's distribution, regret against cost, or what each input does to the regret."""
+        drawings = self._drawings()
+        return Chart(drawings[choice(kind, list(drawings), "kind")], self._sources)
+
+    def report(self, output: PathLike = "report.html", *, audience: float | None = None) -> Path:
+        """Write one self-contained page. With an `audience` it gives totals, and whether to test more."""
+        return self._report(output, audience, ())
+
+    def _report(
+        self, output: PathLike, audience: float | None, segments: Sequence[dict[str, Any]]
+    ) -> Path:
+        from jaxregret.report.page import Contents, page
+
+        audience, observed = check_audience(audience), self._experiments[0].observed
+        check_files(self._sources, page=output)
+        contents = Contents(
+            title=observed.title or "Test result",
+            notes=self.notes,
+            drawings=self._drawings(),
+            prices=observed.prices,
+            audience=audience,
+            sizing=None if audience is None else self._sizing(audience),
+            segments=segments,
+        )
+        write_whole(Path(output), page(self._outcome, contents).encode(errors="replace"))
+        return Path(output)
+
+    @property
+    def _actions(self) -> Actions:
+        return self._experiments[0].observed.actions
+
+    @cached_property
+    def _outcome(self) -> Outcome:
+        """The details take longer than the decision, so they wait until they are asked for."""
+        from jaxregret.analysis.details import details_of
+        from jaxregret.analysis.methods import method_of
+        from jaxregret.batch.campaigns import take
+
+        campaigns, follows = self._experiments[0].campaigns, self._experiments[0].shape_follows
+        details = details_of(campaigns, follows, self._decision, method_of(self._simulation))
+        campaign, decision, details = take((campaigns, self._decision, details), 0)
+        simulated = self._simulation is not None
+        return Outcome(
+            self._actions, campaign, follows[0], decision, details, self.checks, simulated
+        )
+
+    def _sizing(self, audience: float) -> Sizing:
+        from jaxregret.analysis.sizing import size_test
+        from jaxregret.batch.campaigns import take
+
+        return size_test(*take((self._experiments[0].campaigns, self._decision), 0), audience)
+
+    def _drawings(self) -> dict[str, "Drawing"]:
+        from jaxregret.analysis.curves import gain_densities, regret_by_cost
+        from jaxregret.report.decision_charts import drawings
+
+        campaigns, outcome = self._experiments[0].campaigns, self._outcome
+        gains = gain_densities(campaigns, outcome.details.gain_interval)
+        return drawings(outcome, gains, regret_by_cost(campaigns, outcome))
+
+    def _parts(self) -> Sequence[Columns]:
+        return [rows.action_columns(self._outcome)]
+
+    def _display(self) -> Display:
+        notes = [*(f"Check: {check.message}" for check in self.checks), *self.notes]
+        return Display(explain.headline(self._outcome, None), self.to_dicts(), notes)
+
+
+def _keyed(actions: Actions, values: HostArray) -> FrozenDict[Any]:
+    return FrozenDict(actions.keyed(values.tolist()))
+
+
+def split_checks(experiment: Experiment, planned: HostArray | None) -> list[Check]:
+    """The check of the whole test's arms against their planned shares, if it fires."""
+    from jaxregret.analysis.checks import split
+
+    sizes = np.sum(experiment.campaigns.arms.customers, axis=0)
+    return [] if planned is None else list(split(sizes, planned))
+
+
+def decide_one(
+    experiment: Experiment,
+    sources: Sequence[Path],
+    planned: HostArray | None,
+    simulation: "Simulation | None" = None,
+) -> Result:
+    """Decide one campaign, and run its checks."""
+    from jaxregret.analysis.checks import checks_of
+    from jaxregret.analysis.methods import method_of
+
+    actions, decision = (
+        experiment.observed.actions,
+        method_of(simulation).decide(experiment.campaigns),
+    )
+    best, regret, prob_best, profit, error, status = (field[0] for field in decision)
+    if status != Status.OK:
+        raise InputError(f"There is no answer: {Status(status).message}.")
+    checks = (*checks_of(experiment, int(best)), *split_checks(experiment, planned))
+    caller().tell(f"check: {check.message}" for check in checks)
+    return Result(
+        best_action=actions.names[best],
+        regret=_keyed(actions, regret),
+        prob_best=_keyed(actions, prob_best),
+        expected_gain=_keyed(actions, profit - profit[0]),
+        error=float(error),
+        checks=checks,
+        notes=experiment.notes,
+        _sources=sources,
+        _experiments=[experiment],
+        _decision=decision,
+        _simulation=simulation,
+    )

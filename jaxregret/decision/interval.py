@@ -1,0 +1,108 @@
+"""The interval of each action's gain over the control."""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxregret.decision.boundary import entry, guarded
+from jaxregret.decision.decide import Resolution, decide_campaign
+from jaxregret.decision.lift import quick_profit
+from jaxregret.decision.posterior import Posterior, as_campaign, validity
+from jaxregret.model import quantiles
+from jaxregret.model.arrays import ArrayLike
+from jaxregret.model.records import Arms, Campaign, Cost, Lift, Prior, Status
+
+# How closely it is worth solving for a probability, by the bytes of a float.
+_PRECISION = {4: 1e-5, 8: 1e-9}
+
+
+def gain_interval(
+    arms: Arms,
+    prior: Prior | Posterior,
+    cost: ArrayLike | Cost,
+    *,
+    level: float | Array = 0.95,
+    margin: ArrayLike = 1.0,
+    lift: Lift | None = None,
+    resolution: Resolution = "standard",
+) -> Array:
+    """The central interval of each action's profit per customer, less the control's.
+
+    The inputs are those of `decide`, and `level` is the probability that the interval holds.
+
+    Returns:
+        The lower and upper ends, `[arms, 2]`, with zeros for the control. All are NaN for bad
+        inputs, and where `resolution` is too coarse. Derivatives come from the implicit function
+        theorem, not from the search's steps.
+
+    >>> arms = Arms([21306, 21387], [122, 189], [13908.33, 23038.11])
+    >>> ends = gain_interval(arms, Prior(1, 100, 1.2, 115), cost=[0, 0.3])
+    >>> [round(end, 3) for end in ends[1].tolist()]
+    [-0.136, 0.389]
+    """
+    campaign = as_campaign(arms, prior, cost, margin, lift)
+    return _guarded_interval(
+        campaign, jnp.asarray(level, campaign.cost.dtype), resolution=resolution
+    )
+
+
+@entry
+def _guarded_interval(campaign: Campaign, level: Array, *, resolution: Resolution) -> Array:
+    return guarded(partial(_interval, resolution), campaign, level)
+
+
+def _interval(resolution: Resolution, campaign: Campaign, level: Array) -> tuple[Array, Array]:
+    count = len(campaign.cost)
+    arm = jnp.arange(2 * (count - 1)) // 2 + 1
+    probability = 0.5 + (jnp.arange(len(arm), dtype=level.dtype) % 2 - 0.5) * level
+
+    def for_each_end(leaf: Array, shape: tuple[int, ...] = (count,)) -> Array:
+        return jnp.broadcast_to(leaf, (len(arm), *shape))
+
+    campaigns = jax.tree.map(for_each_end, campaign)._replace(
+        margin=for_each_end(campaign.margin, ())
+    )
+    if campaign.lift is not None:
+        campaigns = campaigns._replace(
+            lift=campaigns.lift._replace(sd=for_each_end(campaign.lift.sd, ()))
+        )
+    first = lax.stop_gradient(
+        quantiles.start(
+            campaigns, for_each_end(quick_profit(lax.stop_gradient(campaign))), arm, probability
+        )
+    )
+
+    def excess_chance(gain: Array) -> Array:
+        duels = quantiles.duels(campaigns, arm, gain)
+        found = jax.vmap(partial(decide_campaign, resolution=resolution))(duels)
+        return (
+            jnp.where(found.status == Status.OK.value, found.prob_best[:, 0], jnp.nan) - probability
+        )
+
+    def solve(excess_chance: Callable[[Array], Array], _: Array) -> Array:
+        wanted = lax.stop_gradient(probability)
+
+        def advance(state: tuple[Array, quantiles.Search]) -> tuple[Array, quantiles.Search]:
+            step, search = state
+            below = excess_chance(search.gain) + wanted
+            precision = _PRECISION[level.dtype.itemsize]
+            return step + 1, quantiles.advance(search, below, wanted, precision, step)
+
+        def unfinished(state: tuple[Array, quantiles.Search]) -> Array:
+            return (state[0] < quantiles.MOST_STEPS) & ~jnp.all(state[1].done)
+
+        return lax.while_loop(unfinished, advance, (jnp.zeros_like(level), first))[1].gain
+
+    ends = lax.custom_root(
+        excess_chance, first.gain, solve, lambda linear, y: y / linear(jnp.ones_like(y))
+    ).reshape(-1, 2)
+    trusted = (
+        (validity(campaign) == Status.OK.value)
+        & (level > 0)
+        & (level < 1)
+        & jnp.isfinite(ends).all()
+    )
+    return jnp.where(trusted, jnp.pad(ends, ((1, 0), (0, 0))), jnp.nan), trusted

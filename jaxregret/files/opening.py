@@ -1,0 +1,136 @@
+"""Any data, opened by what it holds: a file, a pipe, Python values or a data frame."""
+
+import io
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+
+from jaxregret.caller import caller, option
+from jaxregret.errors import InputError, shown
+from jaxregret.files import json_text
+
+if TYPE_CHECKING:
+    from jaxregret.files.tables.table import Table
+
+_LINES_ENDINGS = (".jsonl", ".ndjson")
+_LARGEST_PIPED = 8 * 2**30  # Bytes of a table that is copied from a pipe.
+
+
+class Frame(Protocol):
+    """A pandas or Polars data frame, an Arrow table, or whatever else gives an Arrow stream."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]] | Frame
+
+
+class Format(NamedTuple):
+    """What a table may not show itself: its decimal mark, and which of a workbook's sheets it is."""
+
+    decimal: str | None = None
+    sheet: str | None = None
+
+
+class JsonText(NamedTuple):
+    """JSON that is still to be read. `is_lines` says that it could hold a value on each line."""
+
+    stream: io.BufferedReader
+    is_lines: bool
+
+
+def path_of(data: object) -> Path | None:
+    """The file that holds the data, if it is in one. `-` is standard input."""
+    return Path(data) if isinstance(data, str | os.PathLike) else None
+
+
+def _stream(path: Path) -> io.BufferedReader:
+    try:
+        if str(path) != "-":
+            return path.open("rb")
+        return os.fdopen(os.dup(sys.stdin.fileno()), "rb")
+    except FileNotFoundError:
+        raise InputError(f"There is no file {path}.") from None
+    except (OSError, ValueError, AttributeError) as error:
+        reason = getattr(error, "strerror", None) or "it is closed, or is no file"
+        raise InputError(f"{'Standard input' if str(path) == '-' else path}: {reason}.") from None
+
+
+def _as_json(path: Path, stream: io.BufferedReader) -> JsonText | None:
+    start, ending = stream.peek(), path.suffix.lower()
+    head = start.decode(json.detect_encoding(start), "ignore").lstrip()
+    if ending not in (".json", *_LINES_ENDINGS) and not re.match(r"\{|\[\s*\{|$", head):
+        return None
+    first = head.partition("\n")[0].strip()
+    is_closed = first != "{" and first.count("{") <= first.count("}")
+    return JsonText(stream, ending in _LINES_ENDINGS or is_closed)
+
+
+def _copied(stream: io.BufferedReader, folder: Path) -> Path:
+    """A table is read more than once, which a pipe does not allow."""
+    path = folder / "piped"
+    with path.open("wb") as copy:
+        while block := stream.read1(2**20):
+            copy.write(block)
+            if copy.tell() > _LARGEST_PIPED:
+                raise InputError("A table from a pipe is limited to 8 GiB. Save it as a file.")
+    return path
+
+
+@contextmanager
+def open_data(
+    data: Data, form: Format, beside: "Table | None" = None
+) -> Iterator["JsonText | Table"]:
+    """Open JSON or a table. A table shares the connection of the one `beside` it."""
+    with ExitStack() as stack:
+        path, text = path_of(data), None
+        if path is not None:
+            stream = stack.enter_context(_stream(path))
+            text = _as_json(path, stream)
+        elif isinstance(data, Mapping | list | tuple):
+            lines = [data] if isinstance(data, Mapping) else data
+            written = io.BytesIO(b"\n".join(map(json_text.written, lines)))
+            text = JsonText(io.BufferedReader(written), is_lines=lines is data)
+        elif not hasattr(data, "__arrow_c_stream__"):
+            raise InputError(
+                f"The data is {shown(data)}, but must be a path, a dict, or a pandas, Polars or "
+                "Arrow table."
+            )
+        if text is not None:
+            for name, value in form._asdict().items():
+                if value is not None:
+                    raise InputError(f"{option(name)} goes with a table, but this is JSON.")
+            yield text
+            return
+
+        from jaxregret.files.tables import frames, table
+
+        if path is None:
+            yield stack.enter_context(
+                table.connect(frames.as_arrow(data), "data", form, None, beside)
+            )
+            return
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="jaxregret-")))
+        stack.enter_context(caller().temporary(folder))
+        name = "stdin" if str(path) == "-" else path.stem
+        if str(path) == "-" or not path.is_file() or not path.resolve().exists():
+            path = _copied(stream, folder)
+        yield stack.enter_context(table.connect(path, name, form, folder, beside))
+
+
+@contextmanager
+def open_table(data: Data, form: Format, beside: "Table | None" = None) -> Iterator["Table"]:
+    """`open_data` where only a table will do."""
+    with open_data(data, form, beside) as opened:
+        if isinstance(opened, JsonText):
+            raise InputError(
+                f"{path_of(data) or 'The data'} is JSON or empty, but must be a table."
+            )
+        yield opened

@@ -1,0 +1,88 @@
+"""Results as plain JSON values."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxregret.model.arrays import HostArray
+from jaxregret.model.conjugate import mean_conversion_rate, mean_price
+from jaxregret.model.outcome import Outcome
+from jaxregret.model.records import Campaign
+
+
+def plain(value: Any) -> Any:
+    """Records as dictionaries, without the optional fields that are None. Infinity becomes None."""
+    if hasattr(value, "_fields"):
+        optional = value._field_defaults
+        value = {
+            k: item for k, item in value._asdict().items() if item is not None or k not in optional
+        }
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if value == math.inf else value
+
+
+def _prior(campaign: Campaign, names: Sequence[str]) -> dict[str, Any]:
+    def shared_or_by_arm(values: HostArray, names: Sequence[str]) -> Any:
+        return (
+            values[0].item()
+            if (values == values[0]).all()
+            else dict(zip(names, values.tolist(), strict=True))
+        )
+
+    used = {
+        key: shared_or_by_arm(values, names) for key, values in campaign.prior._asdict().items()
+    }
+    if campaign.lift is not None:
+        used["lift"] = {
+            "mean": shared_or_by_arm(campaign.lift.mean[1:], names[1:]),
+            "sd": campaign.lift.sd.item(),
+        }
+    return used
+
+
+def detailed(outcome: Outcome) -> dict[str, Any]:
+    """The output of `--details`."""
+    actions, campaign, _, decision, details, checks, _ = outcome
+    arm_names, is_pair = actions.arm_names, actions.is_pair
+
+    def of_treatments(values: HostArray) -> Any:
+        return values[1].tolist() if is_pair else actions.keyed(values.tolist())
+
+    def by_arm(fields: dict[str, HostArray]) -> dict[str, Any]:
+        return {
+            name: {key: values[at].item() for key, values in fields.items()}
+            for at, name in enumerate(arm_names)
+        }
+
+    def slopes(action: int) -> dict[str, Any]:
+        key = "unit_cost" if is_pair else "cost"
+        costs = {key: of_treatments(details.cost_slopes[action])}
+        if details.cost_sd_slopes is not None:
+            costs[f"{key}_sd"] = of_treatments(details.cost_sd_slopes[action])
+        return costs | {name: details.slopes[name][action].item() for name in outcome.free_inputs}
+
+    post, arms = details.posterior, campaign.arms
+    means = {"conversion_rate": mean_conversion_rate(post), "mean_price": mean_price(post)}
+    counts = arms._replace(
+        customers=arms.customers.astype(np.int64), buyers=arms.buyers.astype(np.int64)
+    )
+    return {
+        "best_action": actions.names[decision.best],
+        "regret": actions.keyed(decision.regret.tolist()),
+        "expected_gain": of_treatments(outcome.gain),
+        "gain_interval": of_treatments(details.gain_interval),
+        "prob_best": actions.keyed(decision.prob_best.tolist()),
+        "break_even_cost": of_treatments(details.break_even_cost),
+        **({} if is_pair else {"turning_cost": of_treatments(details.turning_cost)}),
+        "error": decision.error.item(),
+        "posterior": by_arm(post._asdict() | means),
+        "sensitivity": actions.keyed(map(slopes, range(len(arm_names)))),
+        "arms": by_arm(counts._asdict()),
+        "prior": _prior(campaign, arm_names),
+        "checks": plain(checks),
+    }

@@ -1,0 +1,163 @@
+"""No option is silently ignored: each changes the output, is refused, or is named on stderr."""
+
+import json
+import shlex
+import shutil
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from tests.conftest import ROOT
+
+pytest.importorskip("duckdb")
+
+DECIDING = {
+    "--cost": "0.2",
+    "--margin": "0.5",
+    "--priors": "priors.json",
+    "--set": [
+        f"{key}=3"
+        for key in "unit_cost margin alpha beta alpha_price beta_price rate_shape".split()
+    ]
+    + ["unit_cost_sd=0.1"],
+    "--price": "70",
+    "--arm": "cell_two",
+    "--revenue": "profit",
+    "--id": "household",
+    "--control": "mail",
+    "--customers": "control=900 --customers mail=900",
+    "--split": "90/10",
+    "--by": "region --set alpha=1",
+    "--audience": "5000",
+    "--method": "mc --samples 2e5",
+    "--samples": "100",
+    "--seed": "3",
+    "--vary": "beta=7",
+    "--mean": "1",
+    "--prior-sd": "1",
+    "--sd": "1",
+}
+PLANNING = {
+    "--threshold": "0.2",
+    "--max-steps": "1",
+    "--cost": "7",
+    "--start": "absent",
+    "--method": "mplan --trace",
+    "--confidence": "0.99",
+    "--goal": "lead",
+    "--customer-table": "customers.csv",
+    "--converted": "x",
+    "--max-segments": "3",
+    "--min-support": "99",
+    **dict.fromkeys(["--id", "--step", "--state", "--action", "--next-state"], "absent"),
+}
+FORECASTING = {
+    "--target": "minutes",
+    "--rate": "clicks=2",
+    "--features": "tickets",
+    "--model": "auto",
+    "--coefficient-sd": "0.01",
+    "--level": "0.8",
+    "--holdout": "0.5",
+    "--seed": "3",
+    "--predict": "costs.csv",
+    "--budget": "5",
+    "--baseline": "none",
+    "--feature": "clicks",
+}
+SHARED = {"--decimal": "comma", "--sheet": "other", "--output": "out.csv", "--plot": "out.svg"}
+TESTS = [
+    "pair.json",
+    "named.json",
+    "customers.csv",
+    "customers.parquet",
+    "customers.xlsx",
+    "campaigns.csv",
+]
+LINES = [
+    *(f"decide {name}" for name in TESTS),
+    *(f"batch {name}" for name in [*TESTS, "lines.jsonl"]),
+    *(f"sweep {name} --vary alpha=2,3" for name in ("pair.json", "customers.csv", "campaigns.csv")),
+    "size pair.json --audience 1000",
+    "size --audience 1000 --mean 0.5 --prior-sd 0.1 --sd 2",
+    "report pair.json -o -",
+    "priors history.csv",
+    "plan model.json",
+    "plan log.csv --paths",
+    "plan log.csv --goal won --cost 1 --threshold 0.5 --max-steps 2",
+    "cost costs.csv --model linear --holdout 0",
+    "cost costs.csv --rate tickets=5 --holdout 0",
+]
+
+
+@pytest.fixture
+def inputs(write, tmp_path, monkeypatch):
+    pd = pytest.importorskip("pandas")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("jaxregret.report.page.render", lambda *drawing, **size: b"<svg/>")
+    examples = ROOT / "examples"
+    pair = json.loads((examples / "hillstrom.json").read_text())
+    write(pair, "pair.json")
+    write(json.dumps(pair) + "\n", "lines.jsonl")
+    arms = [
+        {"name": name, "n": 90, "conversions": [5, 9, cost], "cost": cost}
+        for cost, name in enumerate(["control", "mail"])
+    ]
+    write({"arms": arms}, "named.json")
+    stored = json.loads((examples / "sceptical_priors.json").read_text())
+    write(stored | {"lift": None}, "priors.json")
+    rows = [
+        (
+            ["control", "mail"][at % 2],
+            "AB"[at // 30],
+            at % 7 * (at % 3 == 0) * 1.5,
+            at % 5,
+            at % 50,
+            at % 3,
+        )
+        for at in range(60)
+    ]
+    frame = pd.DataFrame(
+        rows, columns=["arm", "cell_two", "spend", "profit", "household", "region"]
+    )
+    frame.to_csv("customers.csv", index=False)
+    frame.to_parquet("customers.parquet")
+    frame.to_excel("customers.xlsx", index=False)
+    write("".join((examples / "campaigns.csv").read_text().splitlines(True)[:2]), "campaigns.csv")
+    steps = [f"{at},1,lead,mail,{'lost' if at < 2 else 'lead'}" for at in range(10)]
+    steps += [f"{at},2,lead,mail,won" for at in range(2, 10)]
+    write("\n".join(["customer,step,state,action,next_state", *steps]), "log.csv")
+    shutil.copy(examples / "campaigns.csv", "history.csv")
+    shutil.copy(examples / "costs.csv", "costs.csv")
+    shutil.copy(ROOT / "tests/reference/plans/two_steps.json", "model.json")
+
+
+@pytest.mark.parametrize("line", LINES)
+def test_no_option_is_silently_ignored(run, inputs, line):
+    name, *arguments = shlex.split(line)
+    command = [*([] if name == "decide" else [name]), *arguments]
+    values = SHARED | {"plan": PLANNING, "cost": FORECASTING}.get(name, DECIDING)
+    plain = run(*command)
+    assert plain.code == 0, plain.err
+    for parameter in import_module(f"jaxregret.cli.{name}").command.params:
+        flag = parameter.opts[-1]
+        if not flag.startswith("--") or (parameter.is_flag and flag in arguments):
+            continue
+        tried = "" if parameter.is_flag else values[flag]
+        for value in tried if isinstance(tried, list) else [tried]:
+            changed = run(*command, flag, *shlex.split(value))
+            is_drawn = flag == "--plot" and changed.code == 0 and Path(value).exists()
+            assert is_drawn or changed[:2] != plain[:2] or flag[2:] in changed.err, (
+                f"{flag} {value}"
+            )
+
+
+@pytest.mark.parametrize("name", ["pair.json", "named.json", "customers.csv", "campaigns.csv"])
+def test_a_supplied_sd_goes_to_every_cost_that_has_none(run, inputs, name):
+    stated = run(name, "--cost", "0.3:0.1").json
+    assert run(name, "--cost", 0.3, "--set", "unit_cost_sd=0.1").json == stated
+    overruled = run(name, "--cost", "0.3:0.1", "--set", "unit_cost_sd=9")
+    assert (overruled.json, "only fills gaps" in overruled.err) == (stated, True)
+    if name == "pair.json":
+        assert run(name, "--set", "unit_cost_sd=0.1").json == stated
