@@ -21,3 +21,12 @@ def pytest_configure(config: pytest.Config) -> None:
         JAX_COMPILATION_CACHE_DIR=f"{folder}/jaxregret",
         JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.2",
     )
+
+
+@pytest.fixture(autouse=True)
+def docs_run_in_the_checkout(
+    request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    """The docs name example files by their place in it."""
+    if request.path.suffix == ".md":
+        monkeypatch.chdir(request.config.rootpath)

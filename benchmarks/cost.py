@@ -12,14 +12,14 @@ import numpy as np
 import jaxregret as jr
 from benchmarks.timing import duration, jaxregret, race, seconds, times
 from examples import simulate
-from jaxregret.cost.design import Feature
 from jaxregret.cost.forecaster import Forecaster, specify
 from jaxregret.cost.prediction import combination
+from jaxregret.model.columns import Column
 
 
 def simulated(seed, rows):
     _, *features, cost = (
-        Feature(name, values.astype(float))
+        Column(name, values.astype(float))
         for name, values in simulate.costs(np.random.default_rng(seed), rows).items()
     )
     return features, cost.values

@@ -22,6 +22,7 @@ class Caller:
 
     cache_folder: Path | None = None
     batch_command = "jr.analyze_batch"
+    may_report = True  # Only a report shows the prices, and counting them slows a large table.
 
     def option(self, name: str, value: object = None) -> str:
         """An option as this caller writes it, alone or with a value."""

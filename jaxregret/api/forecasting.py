@@ -10,7 +10,6 @@ from jaxregret.api import options
 from jaxregret.api.options import Decimal, Names, public, refuse_without
 from jaxregret.api.results import Chart, FrozenDict, Tabular
 from jaxregret.caller import caller, option
-from jaxregret.cost.design import Feature
 from jaxregret.cost.results import Budget, Estimate, Holdout, ModelForm
 from jaxregret.errors import InputError
 from jaxregret.files.opening import Data, Format, PathLike, open_table
@@ -205,7 +204,7 @@ def forecast_cost(
         history.rated[name]: (mean, float(np.nan_to_num(sd))) for name, (mean, sd) in given.items()
     }
     study = Study(
-        [Feature(*column) for column in history.features],
+        history.features,
         history.cost,
         rates,
         level,

@@ -1,4 +1,4 @@
-"""Decisions for many campaigns, each at the lowest resolution that meets the promised error."""
+"""Decisions for many campaigns, each at the lowest resolution whose estimated error is small enough."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,16 +14,7 @@ from jaxregret.decision.decide import Resolution, decide_campaign, has_fast_meth
 from jaxregret.decision.posterior import Posterior
 from jaxregret.decision.sensitivity import campaign_sensitivity
 from jaxregret.model.arrays import ArrayLike, HostArray
-from jaxregret.model.records import (
-    Arms,
-    Campaign,
-    Cost,
-    Decision,
-    Lift,
-    Prior,
-    Sensitivity,
-    Status,
-)
+from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior, Sensitivity, Status
 
 Result = TypeVar("Result", Decision, Sensitivity)
 
@@ -38,7 +29,7 @@ _CHUNKS: dict[Resolution, Chunk] = {
 FAST_CHUNK = _CHUNKS["fast"].block * _CHUNKS["fast"].steps
 _FEW = 16
 _NESTED_WORK = 20  # How many times larger the arrays of an uncertain cost are.
-_PROMISED_ERROR = 1e-6  # As a share of the sum of the regrets.
+_WANTED_ERROR = 1e-6  # As a share of the sum of the regrets.
 
 
 def climb(
@@ -96,7 +87,7 @@ def _apart(solve: Callable[[Campaign], Result], campaigns: Campaign, known: Host
 
 def _unfinished(result: Decision | Sensitivity) -> np.ndarray:
     decision = result if isinstance(result, Decision) else result.decision
-    loose = decision.error > _PROMISED_ERROR * sum(decision.regret.T)
+    loose = decision.error > _WANTED_ERROR * sum(decision.regret.T)
     return np.asarray(loose | (decision.status == Status.IMPRECISE))
 
 

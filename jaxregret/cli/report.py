@@ -41,5 +41,6 @@ def command(
 
     check_audience(audience)
     check_files([file, given["priors"]], page=output)
+    terminal.may_report = True
     terminal.start(accelerate=False, outputs=None)
     analyze(file, split=options.shares(split), **given).report(output, audience=audience)

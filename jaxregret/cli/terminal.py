@@ -30,6 +30,7 @@ class Terminal(Caller):
     """One run of a command."""
 
     batch_command = "`jaxregret batch`"
+    may_report = False
 
     def __init__(self) -> None:
         self._steps = [_Step("Working", None)]

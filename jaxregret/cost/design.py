@@ -5,18 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxregret.model.names import UNSEEN
+from jaxregret.model.columns import UNSEEN, Column
 
 _KNOT_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
 _FEWEST_PER_PIECE = 12  # Rows on each side of a knot.
-
-
-class Feature(NamedTuple):
-    """A column's name and values. With `levels` it is a category, and the values are indices."""
-
-    name: str
-    values: Any
-    levels: Sequence[str] | None = None
 
 
 class Term(NamedTuple):
@@ -32,7 +24,7 @@ class Term(NamedTuple):
     share: float = 0.0
 
 
-def straight_terms(features: Sequence[Feature]) -> list[Term]:
+def straight_terms(features: Sequence[Column]) -> list[Term]:
     """A term for each number, and for each level of a category but its most frequent."""
     terms = []
     for at, (name, values, levels) in enumerate(features):
@@ -48,7 +40,7 @@ def straight_terms(features: Sequence[Feature]) -> list[Term]:
     return terms
 
 
-def bends(features: Sequence[Feature], rows: Any) -> list[Term]:
+def bends(features: Sequence[Column], rows: Any) -> list[Term]:
     """Terms that let each number's slope change at quantiles of these rows."""
     terms = []
     for at, (name, values, levels) in enumerate(features):

@@ -7,11 +7,11 @@ import jax
 import numpy as np
 
 from jaxregret.cost import design
-from jaxregret.cost.design import Feature, Term
+from jaxregret.cost.design import Term
 from jaxregret.cost.prediction import Forecast, NormalMixture, combination, forecast_rows
 from jaxregret.cost.regression import absorb, posterior_of
 from jaxregret.cost.selection import choose_form, noise_variance
-from jaxregret.model.names import UNSEEN
+from jaxregret.model.columns import UNSEEN, Column
 
 _CHUNK = 4096  # Rows in one compiled call.
 _SELECTION_CELLS = 400_000  # Rows times terms of the sample on which the form is chosen.
@@ -217,7 +217,7 @@ _combination = jax.jit(combination)
 
 
 def specify(
-    features: Sequence[Feature], cost: Any, rows: Any, *, auto: bool, coefficient_sd: float | None
+    features: Sequence[Column], cost: Any, rows: Any, *, auto: bool, coefficient_sd: float | None
 ) -> Specification:
     """The straight line or, with `auto`, what cross-validation chooses on a sample of these shuffled rows."""
     straight = Specification(design.straight_terms(features), coefficient_sd=coefficient_sd)

@@ -7,12 +7,12 @@ from itertools import pairwise
 import jax
 import numpy as np
 
-from jaxregret.cost.design import Feature
 from jaxregret.cost.forecaster import Forecaster, Total, specify
 from jaxregret.cost.prediction import Forecast, NormalMixture
 from jaxregret.cost.results import Band, Budget, Estimate, Holdout, ModelForm
 from jaxregret.decision.boundary import on_the_host
 from jaxregret.model.arrays import HostArray
+from jaxregret.model.columns import Column
 from jaxregret.model.records import Cost
 
 _BANDS = (0, 0.25, 0.5, 0.75, 0.9, 1)  # Quantiles of the predicted cost.
@@ -38,7 +38,7 @@ class Study:
     @on_the_host()
     def __init__(
         self,
-        features: Sequence[Feature],
+        features: Sequence[Column],
         cost: HostArray,
         rates: Mapping[int, tuple[float, float]],
         level: float,

@@ -13,16 +13,7 @@ from jaxregret.decision.decide import Resolution, decide_campaign
 from jaxregret.decision.posterior import Posterior, as_campaign
 from jaxregret.model.arrays import ArrayLike
 from jaxregret.model.conjugate import expected_profit
-from jaxregret.model.records import (
-    Arms,
-    Campaign,
-    Cost,
-    Decision,
-    Lift,
-    Prior,
-    Sensitivity,
-    Status,
-)
+from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior, Sensitivity, Status
 
 
 def sensitivity(

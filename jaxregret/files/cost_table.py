@@ -7,9 +7,9 @@ import numpy as np
 
 from jaxregret.caller import option
 from jaxregret.errors import InputError, listed, quoted
-from jaxregret.files.tables.columns import Column, is_id, read_features, read_like
+from jaxregret.files.tables.columns import is_id, read_features, read_like
 from jaxregret.files.tables.table import Table
-from jaxregret.model.names import UNSEEN
+from jaxregret.model.columns import UNSEEN, Column
 
 _MOST_TERMS = 500
 _MOST_LEVELS = 200
@@ -44,10 +44,7 @@ def _only_present(column: Column, rows: Any) -> Column:
 
 
 def read_history(
-    table: Table,
-    target: str | None,
-    names: Sequence[str] | None,
-    rates: Mapping[str, float],
+    table: Table, target: str | None, names: Sequence[str] | None, rates: Mapping[str, float]
 ) -> History:
     """The features and the cost, which is a column or else the sum of `rates` times their columns."""
     rated = {name: table.column(name) for name in rates}

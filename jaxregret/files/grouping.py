@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from jaxregret.caller import caller
 from jaxregret.files.tables.labels import Labels
 from jaxregret.files.tables.numbers import NumberFormat
 from jaxregret.files.tables.table import Table
@@ -10,7 +11,7 @@ from jaxregret.model.observed import Prices
 _UNREADABLE = 2**62  # The bit of `arms` that a row sets if it cannot be read.
 _NO_ID = ("", "NULL", "null", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None")
 # Prices are counted in steps of half a percent, in the same pass as the totals.
-_PRICE_STEP = "CASE WHEN amount > 0 THEN round(200 * ln(amount)) END AS price_step"
+_PRICE_STEP = "CASE WHEN amount > 0 THEN round(200 * ln(amount)) END"
 _TOTALS = """count(*) AS customers, count_if(amount > 0) AS buyers, sum(amount) AS revenue,
     sum(amount * amount) AS squares, max(amount) AS largest, count_if(idle) AS idle"""
 
@@ -85,15 +86,18 @@ class Grouping(NamedTuple):
 
     def add_up(self) -> tuple[list[Group], bool]:
         """The groups of readable customers, and whether there were others."""
+        step = f"{_PRICE_STEP if caller().may_report else 'NULL'} AS price_step"
         if self.identity is None:
             # Grouping by the cells as they are leaves only a few labels to look up.
             labels = ", ".join(f"c{found.column}" for found in (self.arms, *self.segments))
             amounts = f"SELECT *, {self.amount} AS amount FROM {self.table.cells}"
             rows = f"SELECT *, amount = 0 AS idle FROM ({amounts})"
-            spelled = f"SELECT {labels}, fault, {_PRICE_STEP}, {_TOTALS} FROM ({rows}) GROUP BY ALL"
+            spelled = f"SELECT {labels}, fault, {step}, {_TOTALS} FROM ({rows}) GROUP BY ALL"
             query = self._coded(spelled, "isfinite(revenue)")
         else:
-            query = f"SELECT arms, segment, {_PRICE_STEP}, {_TOTALS} FROM ({self._customers()}) GROUP BY ALL"
+            query = (
+                f"SELECT arms, segment, {step}, {_TOTALS} FROM ({self._customers()}) GROUP BY ALL"
+            )
         found = self.table.query(query).execute(f"""
             CREATE OR REPLACE TEMP TABLE {self.table.cells}_prices AS
             SELECT arms, sum(revenue) / sum(buyers) AS price, sum(buyers)::BIGINT AS buyers

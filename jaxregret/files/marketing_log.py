@@ -7,41 +7,17 @@ import numpy as np
 
 from jaxregret.caller import option
 from jaxregret.errors import InputError, listed, quoted
-from jaxregret.files.tables.columns import (
-    ID_COLUMNS,
-    Column,
-    is_id,
-    read_columns,
-    read_features,
-    read_like,
-)
+from jaxregret.files.tables.columns import ID_COLUMNS, is_id, read_columns, read_features, read_like
 from jaxregret.files.tables.table import Table, same_column
+from jaxregret.model.columns import Column
 from jaxregret.model.names import folded, merge
 
 _TIME_COLUMNS = ("date", "time", "timestamp", "datetime", "day")
 _CONVERTED_COLUMNS = ("converted", "conversion", "purchased", "bought")
-_ANSWERS = {
-    "1": 1,
-    "1.0": 1,
-    "true": 1,
-    "yes": 1,
-    "y": 1,
-    "0": 0,
-    "0.0": 0,
-    "false": 0,
-    "no": 0,
-    "n": 0,
-}
-_DATES = (
-    "%d/%m/%Y",
-    "%m/%d/%Y",
-    "%d.%m.%Y",
-    "%Y-%m",
-    "%d %b %Y",
-    "%d %B %Y",
-    "%b %d, %Y",
-    "%B %d, %Y",
+_ANSWERS = dict.fromkeys("1 1.0 true yes y".split(), 1) | dict.fromkeys(
+    "0 0.0 false no n".split(), 0
 )
+_DATES = "%d/%m/%Y|%m/%d/%Y|%d.%m.%Y|%Y-%m|%d %b %Y|%d %B %Y|%b %d, %Y|%B %d, %Y".split("|")
 _MOST_LEVELS = 100
 
 
@@ -150,11 +126,7 @@ def _by_attributes(table: Table, leaves: Leaves, prefix: str, order: str | None)
 
 
 def read_log(
-    table: Table,
-    layout: LogLayout,
-    leaves: Leaves | None = None,
-    *,
-    ordered: bool = False,
+    table: Table, layout: LogLayout, leaves: Leaves | None = None, *, ordered: bool = False
 ) -> Log:
     """The log's steps. Without a next state, each row leads to the same customer's next row."""
     action = table.column(layout.action or "action")

@@ -8,8 +8,6 @@ from unicodedata import normalize
 from jaxregret.caller import option
 from jaxregret.errors import InputError, listed, quoted
 
-UNSEEN = -2  # The code of a label that is not among the known ones. A missing one is -1.
-
 
 def plain(header: str) -> str:
     """A header without its case, spaces and punctuation."""

@@ -127,5 +127,5 @@ _MESSAGES = {
         "an arm's mean revenue is infinite: rate_shape + buyers * alpha_price must be above 1"
     ),
     Status.OUT_OF_RANGE: "the figures are too large or too small for floating-point numbers",
-    Status.IMPRECISE: "the regrets or probabilities could not be computed to the promised accuracy",
+    Status.IMPRECISE: "the regrets or probabilities could not be computed accurately enough",
 }

@@ -25,33 +25,13 @@ def cost_chart(
             (expected, 0.4, f"expected cost, {level:.0%}"),
         )
         for band, alpha, label in bands:
+            look: dict[str, Any] = {"color": COLOURS[0], "alpha": alpha, "label": label}
             if levels is None:
-                axes.fill_between(
-                    x,
-                    band.lower,
-                    band.upper,
-                    color=COLOURS[0],
-                    alpha=alpha,
-                    linewidth=0,
-                    label=label,
-                )
+                axes.fill_between(x, band.lower, band.upper, linewidth=0, **look)
             else:
-                axes.bar(
-                    x,
-                    band.upper - band.lower,
-                    bottom=band.lower,
-                    color=COLOURS[0],
-                    alpha=alpha,
-                    label=label,
-                )
-        axes.plot(
-            x,
-            expected.mean,
-            "-" if levels is None else "o",
-            color=COLOURS[0],
-            linewidth=2,
-            label="expected cost",
-        )
+                axes.bar(x, band.upper - band.lower, bottom=band.lower, **look)
+        marks = "-" if levels is None else "o"
+        axes.plot(x, expected.mean, marks, color=COLOURS[0], linewidth=2, label="expected cost")
         if len(held_out[0]):
             points = (values[:_MOST_POINTS] for values in held_out)
             axes.plot(*points, ".", color=GREY, alpha=0.5, markersize=4, label="held-out customers")

@@ -22,14 +22,8 @@ def frontier_chart(plans: Mapping[str, Any], threshold: float | None) -> Drawing
                 *zip(*points, strict=True), where="post", marker=".", label=short(state), **style
             )
             if plan["actions"] is not None:
-                axes.plot(
-                    plan["cost"],
-                    plan[key],
-                    "o",
-                    markersize=11,
-                    fillstyle="none",
-                    color=style["color"],
-                )
+                ring = {"markersize": 11, "fillstyle": "none", "color": style["color"]}
+                axes.plot(plan["cost"], plan[key], "o", **ring)
         if threshold is not None:
             axes.axhline(threshold, color=GREY, linewidth=1, label="threshold")
         axes.set_xlabel("cost (money per customer); a ring marks the chosen plan")

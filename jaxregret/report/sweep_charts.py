@@ -32,13 +32,8 @@ def regret_curves(
     order = np.argsort(axis.values)
     x, regret = axis.values[order], regret[order]
     for at, action in enumerate(actions):
-        axes.plot(
-            x,
-            regret[:, at],
-            label=short(action),
-            marker="o" if len(x) < 8 else "",
-            **line_style(at),
-        )
+        marker = "o" if len(x) < 8 else ""
+        axes.plot(x, regret[:, at], label=short(action), marker=marker, **line_style(at))
     best = np.nan_to_num(regret, nan=np.inf).argmin(axis=1)
     known = np.isfinite(regret[:, 0])
     for at in np.flatnonzero((np.diff(best) != 0) & known[1:] & known[:-1]).tolist():
@@ -79,13 +74,8 @@ def regret_map(
             axes.contour(x, y, lead, levels=[0], colors="black", linewidths=2)
         inside = np.argwhere(lead > 0)
         row, column = inside[np.linalg.norm(inside - inside.mean(axis=0), axis=1).argmin()]
-        side = (
-            "left"
-            if column < 0.2 * len(x)
-            else "right"
-            if column > 0.8 * (len(x) - 1)
-            else "center"
-        )
+        along = column / (len(x) - 1)
+        side = "left" if along < 0.2 else "right" if along > 0.8 else "center"
         box = {"facecolor": "white", "edgecolor": GREY, "boxstyle": "round"}
         axes.text(x[column], y[row], short(action), ha=side, va="center", bbox=box)
     axes.set(xlabel=_label(across), ylabel=_label(up))

@@ -29,7 +29,7 @@ _POSITIONS = (np.arange(24) + 0.5) / 24 - 0.5
 _WIDTH, _SKEW_WIDTH, _SKEW_SHIFT = 12.5, 10.0, 5.0
 # The method holds where the tails are no heavier than those of a Gamma law of this shape.
 _LEAST_SHAPE = 12.0
-# The error bounds are fitted, with room to spare, to the general method on 60,000 random cases:
+# The error estimates are fitted, with room to spare, to the general method on 60,000 random cases:
 # a floor from the window, and the shape at which the seventh-power term would reach 1.
 _WINDOW_ERROR, _REGRET_SHAPE, _PROBABILITY_SHAPE = 1e-8, 2.6, 3.8
 
@@ -176,7 +176,7 @@ def _regret_slopes(law: Law, cost: Array, best: Array) -> tuple[Integrals, Law, 
 
 @jax.custom_jvp
 def integrate(law: Law, cost: Array, best: Array) -> Integrals:
-    """The regret of action `best`. The error bounds are infinite where the method does not hold."""
+    """The regret of action `best`. The error estimates are infinite where the method does not hold."""
     return _integrate(law, cost, best)
 
 

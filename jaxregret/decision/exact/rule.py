@@ -13,7 +13,7 @@ from jaxregret.decision.arithmetic import stack
 from jaxregret.decision.verdict import Integrals
 
 _POINTS = 9  # Lobatto points a panel. Its ends are among them, which the error estimate needs.
-_SAFETY = 4  # With this factor, no random hard case came within half of its error bound.
+_SAFETY = 4  # With this factor, no random hard case came within half of its estimated error.
 
 
 class Quadrature(NamedTuple):

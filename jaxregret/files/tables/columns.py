@@ -3,14 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from jaxregret.errors import InputError, quoted
 from jaxregret.files.tables import numbers
 from jaxregret.files.tables.table import Table
-from jaxregret.model.names import UNSEEN, folded, merge, plain
+from jaxregret.model.columns import Column
+from jaxregret.model.names import merge, plain
 
 ID_COLUMNS = """id user customer visitor user_id customer_id visitor_id client_id member_id
     subscriber_id account_id""".split()
@@ -19,26 +20,6 @@ _MISSING = "('na', 'n/a', 'nan', 'null', '#n/a')"
 _MOSTLY_NUMBERS = 0.8  # A column with this share of numbers has slips in it, not categories.
 _ROW_NAMES = {"", "rownames", "row", "index", "unnamed0", "name", "email"}
 _ID_ENDING = re.compile(r".*([\W_](?i:id)|[a-z](Id|ID))")
-
-
-class Column(NamedTuple):
-    """Floats with NaN where missing or, with `levels`, indices into them with -1 where missing."""
-
-    name: str
-    values: Any
-    levels: list[str] | None = None
-
-    @property
-    def missing(self) -> Any:
-        """Which rows have no value."""
-        return np.isnan(self.values) if self.levels is None else self.values < 0
-
-    def coded_as(self, levels: Sequence[str]) -> Any:
-        """The labels as indices into other levels: -1 where missing, and `UNSEEN` where not among them."""
-        places = {folded(level): at for at, level in enumerate(levels)}
-        return np.array([*(places.get(folded(level), UNSEEN) for level in self.levels or ()), -1])[
-            self.values
-        ]
 
 
 def is_id(name: str) -> bool:
@@ -81,10 +62,7 @@ def numeric_among(table: Table, columns: Sequence[int]) -> list[int]:
 
 
 def read_columns(
-    table: Table,
-    as_numbers: Sequence[int],
-    as_labels: Sequence[int],
-    order_by: str | None = None,
+    table: Table, as_numbers: Sequence[int], as_labels: Sequence[int], order_by: str | None = None
 ) -> dict[int, Column]:
     """These columns of every row that holds anything. `order_by` is SQL."""
     if faults := table.faults_at("NULL"):
@@ -151,18 +129,11 @@ def read_features(
     table: Table, columns: Sequence[int], numeric: Sequence[int] = ()
 ) -> dict[int, Column]:
     """Columns as numbers where they hold numbers, and else as categories. `numeric` must be numbers."""
-    as_numbers = [
-        *numeric,
-        *numeric_among(table, [at for at in columns if at not in numeric]),
-    ]
+    as_numbers = [*numeric, *numeric_among(table, [at for at in columns if at not in numeric])]
     return read_columns(table, as_numbers, [at for at in columns if at not in as_numbers])
 
 
-def read_like(
-    table: Table,
-    known: Sequence[Any],
-    order_by: str | None = None,
-) -> list[Any]:
+def read_like(table: Table, known: Sequence[Any], order_by: str | None = None) -> list[Any]:
     """The values of another table's columns, each with a `name` and `levels`, coded as there."""
     places = [table.column(column.name) for column in known]
     as_numbers = [at for at, column in zip(places, known, strict=True) if column.levels is None]

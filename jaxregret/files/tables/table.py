@@ -261,11 +261,7 @@ class Table:
         return found[0]
 
     def choose(
-        self,
-        given: str | None,
-        usual: Sequence[str],
-        keyword: str,
-        taken: Sequence[str] = (),
+        self, given: str | None, usual: Sequence[str], keyword: str, taken: Sequence[str] = ()
     ) -> int | None:
         """The column that the user named, or else the only free one with a usual name, if any."""
         if given is not None:
@@ -277,11 +273,7 @@ class Table:
         return found[0] if found else None
 
     def require(
-        self,
-        given: str | None,
-        usual: Sequence[str],
-        keyword: str,
-        taken: Sequence[str] = (),
+        self, given: str | None, usual: Sequence[str], keyword: str, taken: Sequence[str] = ()
     ) -> int:
         """`choose`, for a column that must exist."""
         column = self.choose(given, usual, keyword, taken)
