@@ -2,7 +2,8 @@
 
 import difflib
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 MOST_SHOWN = 20  # Faults or candidates in one message.
 
@@ -15,6 +16,15 @@ class InputError(ValueError):
         if len(self.args) > MOST_SHOWN:
             faults.append(f"and {len(self.args) - MOST_SHOWN} more faults")
         return "\n".join(faults)
+
+
+@contextmanager
+def within(where: str) -> Iterator[None]:
+    """Say of each fault in the block which of several inputs has it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(*(f"{fault} (In {where})" for fault in error.args)) from None
 
 
 def quoted(text: object) -> str:

@@ -24,7 +24,7 @@ from jaxregret.caller import option
 from jaxregret.errors import InputError, listed
 from jaxregret.files.opening import Data, PathLike
 from jaxregret.model.arrays import HostArray
-from jaxregret.model.names import position
+from jaxregret.model.names import at_positions
 from jaxregret.model.observed import Observed
 from jaxregret.model.rules import POSITIVE, Rule
 
@@ -40,8 +40,8 @@ def _planned_shares(split: Split | None, observed: Observed) -> HostArray | None
         return None
     arms, what = observed.actions.arm_names, option("split")
     if hasattr(split, "items"):
-        given = by_name(split, "split").items()
-        shares = {position(arm, arms, "split"): POSITIVE.check(share, what) for arm, share in given}
+        given = {arm: POSITIVE.check(share, what) for arm, share in by_name(split, "split").items()}
+        shares = at_positions(given, arms, "split")
     else:
         values = sorted(POSITIVE.check(share, what) for share in np.asarray(split, object).ravel())
         by_size = np.argsort(observed.arms.customers.sum(axis=0)).tolist()

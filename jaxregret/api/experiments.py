@@ -7,7 +7,7 @@ from typing import Any
 
 from jaxregret.api.options import Options, by_name, costs, number, table_format
 from jaxregret.caller import caller, option
-from jaxregret.errors import InputError, listed, nearest, quoted
+from jaxregret.errors import InputError, listed, nearest, quoted, within
 from jaxregret.files.opening import Data, path_of
 from jaxregret.files.priors_file import as_json, read_priors
 from jaxregret.files.schema import input_schema as input_schema
@@ -15,7 +15,7 @@ from jaxregret.files.sources import Reading, open_source
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.experiment import Assumptions, Experiment, Priors, resolve
 from jaxregret.model.observed import Observed
-from jaxregret.model.records import Arms
+from jaxregret.model.records import Arms, Prior
 from jaxregret.model.rules import COUNT, POSITIVE, SETTINGS
 
 
@@ -32,10 +32,15 @@ def assumptions_of(options: Options, varied: Mapping[str, float] = {}) -> Assump
     priors: Any = options.get("priors")
     if hasattr(priors, "lift"):
         priors = as_json(priors.prior, priors.lift)
+    elif isinstance(priors, Prior):
+        shape = priors.alpha_price if priors.rate_shape is None else priors.rate_shape
+        priors = as_json(priors._replace(rate_shape=shape), None)
+    with within(option("priors")):
+        learned = None if priors is None else read_priors(priors)
     return Assumptions(
         costs=costs(options.get("cost")),
         margin=number(options.get("margin"), POSITIVE, "margin"),
-        learned=None if priors is None else read_priors(priors),
+        learned=learned,
         supplied=supplied,
         price=number(options.get("price"), POSITIVE, "price"),
         varied=varied,
@@ -57,6 +62,11 @@ def read_test(
     data: Data, options: Options, assumptions: Assumptions, by: Sequence[str]
 ) -> Observed:
     """One test, whole or as a campaign for each segment."""
+    if isinstance(data, list | tuple):
+        raise InputError(
+            f"The data is a list. Give customers' rows as a data frame, and campaigns to "
+            f"{caller().batch_command}."
+        )
     with open_source(data, _reading(options, assumptions, by), many=False) as source:
         if source.is_batch and source.length != 1:
             raise InputError(

@@ -11,7 +11,7 @@ from jaxregret.api.options import Decimal, Names, public, refuse_without
 from jaxregret.api.results import Chart, FrozenDict, Tabular
 from jaxregret.caller import caller, option
 from jaxregret.cost.results import Budget, Estimate, Holdout, ModelForm
-from jaxregret.errors import InputError
+from jaxregret.errors import InputError, within
 from jaxregret.files.opening import Data, Format, PathLike, open_table
 from jaxregret.files.writing import records
 from jaxregret.model.columns import Coded, Columns, beside
@@ -104,7 +104,7 @@ def _new_rows(
 ) -> "NewRows":
     from jaxregret.files.cost_table import read_new_rows
 
-    with open_table(data, Format(decimal)) as table:
+    with within(option(keyword)), open_table(data, Format(decimal)) as table:
         rows = read_new_rows(table, history.features)
     for doubt, words in _DOUBTS.items():
         if count := getattr(rows, doubt).sum():

@@ -5,7 +5,9 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
-from typing import Any, Literal, ParamSpec, Protocol, TypeAlias, TypedDict, TypeVar
+from typing import Any, Literal, ParamSpec, Protocol, SupportsFloat, TypeAlias, TypedDict, TypeVar
+
+import numpy as np
 
 from jaxregret.caller import option
 from jaxregret.errors import InputError, listed, nearest, quoted, shown
@@ -13,7 +15,7 @@ from jaxregret.files.opening import Format, PathLike, path_of
 from jaxregret.files.outputs import check_outputs, is_stream
 from jaxregret.files.writing import table_ending
 from jaxregret.model.records import Cost, Lift, Prior
-from jaxregret.model.rules import AMOUNT, COST, Rule
+from jaxregret.model.rules import AMOUNT, COST, SETTINGS, Rule
 
 Parameters = ParamSpec("Parameters")
 Value = TypeVar("Value")
@@ -38,7 +40,7 @@ class HasPriors(Protocol):
     def lift(self) -> Lift: ...  # noqa: D102
 
 
-CostLike: TypeAlias = float | Cost | HasUnitCost
+CostLike: TypeAlias = SupportsFloat | Cost | HasUnitCost | Mapping[str, float]
 Costs: TypeAlias = CostLike | Mapping[Any, CostLike | tuple[float, float]]
 Decimal: TypeAlias = Literal["point", "comma"]
 Names: TypeAlias = str | Sequence[str]
@@ -49,7 +51,7 @@ class Options(TypedDict, total=False):
 
     cost: Costs | None
     margin: float | None
-    priors: HasPriors | PathLike | Mapping[str, Any] | None
+    priors: HasPriors | Prior | PathLike | Mapping[str, Any] | None
     set: Mapping[str, float] | None
     price: float | None
     arm: str | None
@@ -73,10 +75,17 @@ def public(function: Callable[Parameters, Value]) -> Callable[Parameters, Value]
 
     @wraps(function)
     def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Value:
-        for name in keywords.keys() - parameters.keys():
-            raise InputError(
-                f"{function.__name__} takes no {option(name)}.{nearest(name, parameters)}"
-            )
+        for name, value in keywords.items():
+            if name not in parameters:
+                supplied = name in SETTINGS and "set" in parameters
+                hint = (
+                    f" Use {option('set', {name: value})}."
+                    if supplied
+                    else nearest(name, parameters)
+                )
+                raise InputError(f"{function.__name__} takes no {option(name)}.{hint}")
+            if parameters[name].default is False and not isinstance(value, bool | np.bool_):
+                raise InputError(f"{option(name)} is {shown(value)}, but must be True or False.")
         return function(*arguments, **keywords)
 
     vars(checked)["__signature__"] = signature.replace(parameters=list(parameters.values()))
@@ -118,7 +127,10 @@ def by_name(value: Any, keyword: str) -> dict[str, Any]:
     """A mapping, or anything else with `items`, such as a pandas series."""
     if value is not None and not hasattr(value, "items"):
         raise InputError(f"{option(keyword)} is {shown(value)}, but must be a dict.")
-    return {} if value is None else {str(name): item for name, item in value.items()}
+    found = {} if value is None else {str(name): item for name, item in value.items()}
+    if found and len(found) < len(value):
+        raise InputError(f"{option(keyword)} is given twice for one name.")
+    return found
 
 
 def uncertain(value: Any, what: str, rule: Rule = COST) -> Cost[float]:
@@ -171,11 +183,11 @@ def output_path(value: PathLike, keyword: str) -> Path:
     return path
 
 
-def chart_path(value: PathLike) -> Path:
+def chart_path(value: PathLike, keyword: str = "plot") -> Path:
     """A place for a chart. A pipe or a device gets SVG, unless it is named as PNG."""
-    path = output_path(value, "plot")
+    path = output_path(value, keyword)
     if path.suffix.lower() not in (".svg", ".png") and not is_stream(path):
-        raise InputError(f"{option('plot')} is {quoted(path.name)}, but must end in .svg or .png.")
+        raise InputError(f"{option(keyword)} is {quoted(path.name)}, but must end in .svg or .png.")
     return path
 
 

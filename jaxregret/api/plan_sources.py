@@ -7,10 +7,10 @@ import numpy as np
 
 from jaxregret.api.options import Names, names, refuse_without, whole
 from jaxregret.caller import option
-from jaxregret.errors import InputError, listed, quoted
+from jaxregret.errors import InputError, listed, quoted, within
 from jaxregret.files.opening import Data, Format, open_table
 from jaxregret.files.plan_model import read_model
-from jaxregret.model.names import folded, position
+from jaxregret.model.names import at_positions, folded, position
 from jaxregret.model.rules import Rule
 from jaxregret.planning import mining
 from jaxregret.planning.graph import PlanModel
@@ -70,9 +70,9 @@ def _costs(
             f"There are {states:,} states and {len(actions):,} actions, but their product is "
             f"limited to {_MOST_PAIRS:,}."
         )
-    costs = np.array(own, float)
-    for name, cost in sorted(given.items()):
-        costs[position(name, actions, "cost") if name else slice(None)] = cost
+    costs = np.full(len(actions), given.get("", own), float)
+    for action, cost in at_positions(given, actions, "cost").items():
+        costs[action] = cost
     if missing := [actions[at] for at in np.flatnonzero(np.isnan(costs)).tolist()]:
         raise InputError(
             f"There is no cost for {listed(missing)}. Give each with {option('cost')}."
@@ -107,7 +107,10 @@ def _outcomes(
     from jaxregret.files.marketing_log import read_outcomes
 
     most = whole(given.max_segments, _SEGMENTS, "max_segments", 16)
-    with open_table(data, Format(log.decimal), beside=log) as table:
+    with (
+        within(option("customer_table")),
+        open_table(data, Format(log.decimal), beside=log) as table,
+    ):
         columns, converted = read_outcomes(table, given.converted)
     log.notes += table.notes
     log.has_written_numbers |= table.has_written_numbers

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxregret.api.options import Decimal, check_files, public, table_format
+from jaxregret.api.options import Decimal, check_files, output_path, public, table_format
+from jaxregret.api.results import Figures
 from jaxregret.caller import caller
 from jaxregret.errors import InputError
 from jaxregret.files.opening import Data, PathLike
@@ -20,7 +21,7 @@ _ENOUGH = 30  # With fewer campaigns, the learned spreads are themselves little 
 
 
 @dataclass(frozen=True)
-class LearnedPriors:
+class LearnedPriors(Figures):
     """Priors for `priors=`, and how their fit went. `prior` and `lift` also serve `decide`."""
 
     prior: Prior[float]
@@ -39,8 +40,9 @@ class LearnedPriors:
 
     def save(self, output: PathLike) -> None:
         """Write the file that `priors=` and `--priors` read."""
-        check_files(self._sources, page=output)
-        write_whole(Path(output), f"{json.dumps(self.to_dict(), indent=2)}\n".encode())
+        path = output_path(output, "output")
+        check_files(self._sources, page=path)
+        write_whole(path, f"{json.dumps(self.to_dict(), indent=2)}\n".encode())
 
 
 @public

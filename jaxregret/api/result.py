@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from jaxregret.api.options import PEOPLE, check_audience, check_files, choice
+from jaxregret.api.options import PEOPLE, check_audience, check_files, choice, output_path
 from jaxregret.api.results import Chart, FrozenDict
 from jaxregret.api.sizing import FurtherTest
 from jaxregret.api.sweeps import Sweepable
@@ -102,7 +102,8 @@ class Result(Sweepable):
         from jaxregret.report.page import Contents, page
 
         audience, observed = check_audience(audience), self._experiments[0].observed
-        check_files(self._sources, page=output)
+        path = output_path(output, "output")
+        check_files(self._sources, page=path)
         contents = Contents(
             title=observed.title or "Test result",
             notes=self.notes,
@@ -112,8 +113,8 @@ class Result(Sweepable):
             sizing=None if audience is None else self._sizing(audience),
             segments=segments,
         )
-        write_whole(Path(output), page(self._outcome, contents).encode(errors="replace"))
-        return Path(output)
+        write_whole(path, page(self._outcome, contents).encode(errors="replace"))
+        return path
 
     @property
     def _actions(self) -> Actions:

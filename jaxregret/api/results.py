@@ -51,12 +51,23 @@ class Chart:
 
     def save(self, path: PathLike) -> None:
         """Write an .svg or a .png file."""
-        target = chart_path(path)
+        target = chart_path(path, "path")
         check_outputs(self._sources, target)
         write_whole(target, self.render("png" if target.suffix.lower() == ".png" else "svg"))
 
     def _repr_svg_(self) -> str:
         return self.render().decode()
+
+
+class Figures(ABC):
+    """A result of a few figures, which a notebook shows as one row."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """Exactly what the command prints."""
+
+    def _repr_html_(self) -> str:
+        return display.as_html(display.Display("", [self.to_dict()], getattr(self, "notes", ())))
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from contextvars import copy_context
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
+from jaxregret.api.options import output_path
 from jaxregret.api.results import Tabular
 from jaxregret.caller import caller, option
 from jaxregret.errors import InputError
@@ -54,7 +54,9 @@ def gather(pieces: Iterable[Piece], total: int | None, output: PathLike | None) 
     kept: list[Columns] = []
     count, unanswered, notes = 0, 0, dict[str, None]()
     with (
-        nullcontext(kept.append) if output is None else table_writer(Path(output)) as append,
+        nullcontext(kept.append)
+        if output is None
+        else table_writer(output_path(output, "output")) as append,
         caller().progress("Deciding", total) as advance,
         # Tables are written beside the arithmetic, by libraries that release the GIL.
         ThreadPoolExecutor(1) as writer,

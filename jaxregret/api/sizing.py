@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxregret.analysis.allocation import plan_test_and_roll
 from jaxregret.api.options import PEOPLE, public
+from jaxregret.api.results import Figures
 from jaxregret.caller import option
 from jaxregret.errors import InputError, shown
 from jaxregret.model.arrays import HostArray
@@ -19,7 +20,7 @@ _SPREAD = Rule("a number from 1e-30 to 1e30", 1e-30, 1e30)
 
 
 @dataclass(frozen=True)
-class FurtherTest:
+class FurtherTest(Figures):
     """The best further test. Its values, and the estimate of their `error`, are totals over the audience."""
 
     verdict: Literal["test_more", "act"]
@@ -35,7 +36,7 @@ class FurtherTest:
 
 
 @dataclass(frozen=True)
-class FirstTest:
+class FirstTest(Figures):
     """The sizes of the control and the test arm, and the expected profit over the whole audience."""
 
     test_size: tuple[int, ...]

@@ -151,6 +151,7 @@ class Sweepable(Tabular):
 
     _experiments: Sequence[Experiment]
 
+    @public
     def sweep(
         self,
         vary: Vary,

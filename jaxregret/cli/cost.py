@@ -58,7 +58,7 @@ Examples:
 @click.option(
     "-o",
     "--output",
-    type=options.PATH,
+    type=options.destination,
     metavar="OUT",
     help="Write each new row's forecast to a .csv, .parquet or .jsonl file.",
 )

@@ -20,6 +20,11 @@ PATH = click.Path(allow_dash=True, readable=False, path_type=Path)
 STDOUT = Path("-")
 
 
+def destination(text: str) -> Path:
+    """An output's path. Stdout gets one name, so that two results cannot meet in it."""
+    return STDOUT if text in ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1") else Path(text)
+
+
 def number(text: str) -> Any:
     """A whole number keeps all its digits."""
     for kind in (int, float):
@@ -129,12 +134,12 @@ campaign_options = together(
 output_option = click.option(
     "-o",
     "--output",
-    type=PATH,
+    type=destination,
     metavar="OUT",
     help="Write a .csv, .parquet or .jsonl file, a pipe or a device.  [default: -, JSON Lines on stdout]",
 )
 plot_option = click.option(
-    "--plot", type=PATH, metavar="FILE", help="Draw a chart, as .svg or .png."
+    "--plot", type=destination, metavar="FILE", help="Draw a chart, as .svg or .png."
 )
 by_option = repeatable(
     "--by", "COLUMN", "Customer table: decide each segment of this column. Repeatable."

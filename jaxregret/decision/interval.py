@@ -11,6 +11,7 @@ from jaxregret.decision.boundary import entry, guarded
 from jaxregret.decision.decide import Resolution, decide_campaign
 from jaxregret.decision.lift import quick_profit
 from jaxregret.decision.posterior import Posterior, as_campaign, validity
+from jaxregret.errors import InputError
 from jaxregret.model import quantiles
 from jaxregret.model.arrays import ArrayLike
 from jaxregret.model.records import Arms, Campaign, Cost, Lift, Prior, Status
@@ -44,6 +45,10 @@ def gain_interval(
     [-0.136, 0.389]
     """
     campaign = as_campaign(arms, prior, cost, margin, lift)
+    if shape := jnp.asarray(level).shape:
+        raise InputError(
+            f"level has shape {shape}, but must be one number. For several use jax.vmap."
+        )
     return _guarded_interval(
         campaign, jnp.asarray(level, campaign.cost.dtype), resolution=resolution
     )

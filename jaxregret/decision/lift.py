@@ -32,7 +32,8 @@ class Kernel(NamedTuple):
     variance: Array
 
 
-def plain_log_rise(x: Array, step: Array) -> Array:
+@jax.custom_jvp
+def log_rise(x: Array, step: Array) -> Array:
     """`log(Gamma(x + step) / Gamma(x))`, without the cancellation of two large log-gammas."""
     low, high = x + _SHIFT, x + step + _SHIFT
     correction = polynomial(STIRLING, high**-2) / high - polynomial(STIRLING, low**-2) / low
@@ -43,10 +44,6 @@ def plain_log_rise(x: Array, step: Array) -> Array:
         + correction
         - jnp.log(shift)
     )
-
-
-# The rule below compiles faster, but in float32 it loses the slope of a step far smaller than `x`.
-log_rise = jax.custom_jvp(plain_log_rise)
 
 
 @log_rise.defjvp

@@ -11,7 +11,7 @@ from jax.scipy.special import gammaln
 
 from jaxregret.decision.arithmetic import STIRLING, polynomial, stack
 from jaxregret.decision.boundary import entry, guarded
-from jaxregret.errors import InputError
+from jaxregret.errors import InputError, quoted
 from jaxregret.model.arrays import ArrayLike
 from jaxregret.model.conjugate import mean_revenue, update
 from jaxregret.model.records import Arms, Campaign, Cost, Lift, Prior, Status
@@ -110,6 +110,10 @@ def as_campaign(
         dtype = jnp.promote_types(jnp.result_type(float, *floats), jnp.float32)
 
     def cast(field: Any) -> Any:
+        if isinstance(field, str):
+            raise InputError(
+                f"The arms, prior, cost and margin must be numbers, not {quoted(field)}."
+            )
         return None if field is None else jnp.asarray(field, dtype)
 
     campaign = Campaign(Arms(*map(cast, arms)), Prior(*map(cast, prior)), *map(cast, given[2:5]))

@@ -6,6 +6,7 @@ beta-binomial, and `W` the ratio of a Gamma(y alpha_price) to a Gamma(k) variabl
     (a + y) / (a + b + n) * alpha_price * beta_price * (1 + W) / (k + y alpha_price - 1)
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -14,11 +15,11 @@ import numpy as np
 from jax import Array, lax
 
 from jaxregret.decision import gamma
-from jaxregret.decision.arithmetic import pick, stack
+from jaxregret.decision.arithmetic import STIRLING, pick, polynomial, stack
 from jaxregret.decision.boundary import entry, guarded
 from jaxregret.decision.exact.coupled import tilt
 from jaxregret.decision.exact.series import reach
-from jaxregret.decision.lift import campaign_kernel, plain_log_rise, quick_profit
+from jaxregret.decision.lift import campaign_kernel, quick_profit
 from jaxregret.decision.posterior import Posterior, as_campaign, validity
 from jaxregret.decision.sampling import sample
 from jaxregret.decision.verdict import Law
@@ -29,6 +30,8 @@ from jaxregret.model.records import Arms, Campaign, Cost, Prior, Status
 
 _COUNTS = 160  # Numbers of new buyers. Where they can be more, they are thinned.
 _SCORES = np.linspace(-5.5, 5.5, 64)
+_SHIFT = 4  # Raising arguments by this much leaves Stirling's series good to 1e-9.
+_LEAST_SIZE = 1e-3  # At exactly 0, the slope could not see what a first customer might do.
 _HEAVY = 4.0  # Below this rate shape, the mean beyond the last node counts.
 _PROPOSALS = 16  # For each simulated truth under a lift prior.
 
@@ -40,6 +43,28 @@ def _widths(nodes: Array) -> Array:
 def _rounded(x: Array) -> Array:
     """Whole numbers that move smoothly, so that a derivative in the test's size has no steps."""
     return lax.stop_gradient(jnp.round(x)) + (x - lax.stop_gradient(x))
+
+
+def _log_growth(x: Array, step: Array, shape: Array) -> Array:
+    """How much `log(Gamma(x + shape) / Gamma(x))` grows over `step`, by Stirling's formula.
+
+    Its four log-gammas cancel on paper here. In float32 they would leave no digit.
+    """
+
+    def log_cross_ratio(z: Array) -> Array:
+        near = step / (z + step) * (shape / (z + shape))
+        far = z / (z + shape) * ((z + step + shape) / (z + step))
+        return jnp.where(near < 0.5, jnp.log1p(-jnp.minimum(near, 0.5)), jnp.log(far))
+
+    z = x + _SHIFT
+    corners = ((z + step + shape, 1), (z + step, -1), (z + shape, -1), (z, 1))
+    return (
+        (z - 0.5) * log_cross_ratio(z)
+        + step * jnp.log1p(shape / (z + step))
+        + shape * jnp.log1p(step / (z + shape))
+        + sum(sign * polynomial(STIRLING, at**-2) / at for at, sign in corners)
+        - sum(log_cross_ratio(x + j) for j in range(_SHIFT))
+    )
 
 
 def _buyers(a: Array, b: Array, customers: Array) -> tuple[Array, Array]:
@@ -56,12 +81,10 @@ def _buyers(a: Array, b: Array, customers: Array) -> tuple[Array, Array]:
     counts = low + index + _rounded(skipped * (index / (_COUNTS - 1)) ** 3)
     widths = jnp.where(counts <= customers, _widths(counts), 0)
     counts = jnp.minimum(counts, customers)
-    # Steps from count to count keep their digits in float32, where the log masses would not.
-    before, others = counts[:-1], customers - counts[1:]
-    rises = plain_log_rise(
-        stack([before + few, before + 1, others + 1, others + many]), jnp.diff(counts)[None]
-    )
-    log_mass = jnp.pad(jnp.cumsum(rises[0] - rises[1] + rises[2] - rises[3]), (1, 0))
+    steps = jnp.diff(counts)
+    rises = _log_growth(counts[:-1] + 1, steps, few - 1)
+    falls = _log_growth(customers - counts[1:] + 1, steps, many - 1)
+    log_mass = jnp.pad(jnp.cumsum(rises - falls), (1, 0))
     mass = widths * jnp.exp(log_mass - jnp.max(log_mass))
     return jnp.where(a <= b, counts, customers - counts), mass / jnp.sum(mass)
 
@@ -73,9 +96,9 @@ def _future_means(belief: Prior, customers: Array) -> tuple[Array, Array]:
     shape = alpha_price * jnp.maximum(buyers, 1)
     scores = jnp.asarray(_SCORES, a.dtype)[None]
     from_mode = jnp.sign(scores) * jnp.hypot(reach(shape, scores), reach(k, -scores))
-    log_density = shape * from_mode - (shape + k) * jnp.log1p(
-        shape / (shape + k) * jnp.expm1(from_mode)
-    )
+    # Measured by the smaller of the two shapes, the log density keeps its digits.
+    least, away = jnp.minimum(shape, k), jnp.where(shape < k, from_mode, -from_mode)
+    log_density = least * away - (shape + k) * jnp.log1p(least / (shape + k) * jnp.expm1(away))
     weights = jax.nn.softmax(log_density + jnp.log(_widths(from_mode)), axis=1)
     growth = 1 + jnp.where(buyers > 0, shape / k * jnp.exp(from_mode), 0)
     means = (
@@ -87,6 +110,21 @@ def _future_means(belief: Prior, customers: Array) -> tuple[Array, Array]:
         / (k + buyers * alpha_price - 1)
     )
     return means.ravel(), (chances * weights).ravel()
+
+
+def _future_means_between(belief: Prior, customers: Array) -> tuple[Array, Array]:
+    """`_future_means` at any size, as a mixture of the two whole sizes around it.
+
+    A small test's derivative is then the worth of its next customer. For a large test that would
+    be lost in rounding, so there the derivative goes through the size itself.
+    """
+    whole, part = lax.stop_gradient(jnp.divmod(jnp.maximum(customers, _LEAST_SIZE), 1))
+    change = customers - lax.stop_gradient(customers)
+    is_small, larger = whole < _COUNTS - 1, jnp.arange(2, dtype=whole.dtype)
+    sizes = whole + larger + jnp.where(is_small, 0, change)
+    shares = 1 - larger + (2 * larger - 1) * (part + jnp.where(is_small, change, 0))
+    means, chances = jax.vmap(_future_means, (None, 0))(belief, sizes)
+    return means.ravel(), (shares[:, None] * chances).ravel()
 
 
 def value_of_test(
@@ -104,7 +142,8 @@ def value_of_test(
     arms. A test teaches nothing about an uncertain cost, so only its mean counts.
 
     Args:
-        more_customers: The further test's size in each arm, `[arms]`. They need not be whole.
+        more_customers: The further test's size in each arm, `[arms]`. Between whole sizes the
+            value is interpolated.
         audience: The customers still to be treated, the test's included.
 
     Returns:
@@ -129,8 +168,11 @@ def value_of_test(
 @entry
 def _guarded_value(campaign: Campaign, sizes: Array, audience: Array | None) -> Array:
     def with_trust(campaign: Campaign, sizes: Array, audience: Array | None) -> tuple[Array, Array]:
-        value = value_of_sample(campaign, sizes)
+        value = _value(_future_means_between, campaign, sizes)
         valid = (validity(campaign) == Status.OK.value) & jnp.all(sizes >= 0)
+        # Thinned counts cannot follow a belief with a spike at each end, which only no data leaves.
+        post = update(campaign.arms, campaign.prior)
+        valid &= jnp.all((jnp.maximum(post.alpha, post.beta) >= 1) | (sizes < _COUNTS - 1))
         if audience is not None:
             value = net_value(value, expected_profit(campaign), sizes, audience)
             valid &= jnp.sum(sizes) <= audience
@@ -146,10 +188,16 @@ def net_value(gain: AnyArray, profit: AnyArray, sizes: AnyArray, audience: AnyAr
 
 @jax.jit
 def value_of_sample(campaign: Campaign, customers: Array) -> Array:
-    """For independent arms, by summing over each arm's possible results."""
+    """For independent arms, by summing over each arm's possible results. The sizes are whole."""
+    return _value(_future_means, campaign, customers)
+
+
+def _value(
+    future: Callable[..., tuple[Array, Array]], campaign: Campaign, customers: Array
+) -> Array:
     post = update(campaign.arms, campaign.prior)
     post = Prior(*jnp.broadcast_arrays(*post))
-    means, chances = jax.vmap(_future_means)(post, customers)
+    means, chances = jax.vmap(future)(post, customers)
     arms, best = jnp.arange(len(customers)), jnp.argmax(expected_profit(campaign))
     profits = (campaign.margin * means - campaign.cost[:, None]).ravel()
     order = jnp.argsort(profits)

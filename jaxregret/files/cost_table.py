@@ -48,6 +48,8 @@ def read_history(
 ) -> History:
     """The features and the cost, which is a column or else the sum of `rates` times their columns."""
     rated = {name: table.column(name) for name in rates}
+    if len(set(rated.values())) < len(rated):
+        raise InputError(f"{option('rate')} is given twice for one column.")
     cost_at = [] if rates else [table.require(target, _COST_COLUMNS, "target")]
     if names is None:
         others = [at for at, name in enumerate(table.names) if at not in cost_at]
@@ -125,5 +127,5 @@ def read_new_rows(table: Table, features: Sequence[Column]) -> NewRows:
             missing |= values == -1
             unseen |= values == UNSEEN
     if missing.all():
-        raise InputError(f"{quoted(table.name)} has no row with a value for every feature.")
+        raise InputError("No row has a value for every feature.")
     return NewRows(columns, missing, unseen & ~missing, outside & ~missing, table.all_columns())

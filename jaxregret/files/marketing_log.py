@@ -52,6 +52,8 @@ class Leaves(NamedTuple):
 
 def _time(table: Table, step: int) -> str:
     """SQL for a step's place in time: a number, or a date in the one format that reads every row."""
+    if step in table.instants:
+        return f"epoch(c{step})"
     text = f"trim({table.text(step)})"
     usual = rf"""coalesce(TRY_CAST({text} AS DOUBLE),
         CASE WHEN regexp_matches({text}, '^\d{{4}}') THEN epoch(TRY_CAST({text} AS TIMESTAMP)) END)"""

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from jaxregret.caller import caller, option
-from jaxregret.errors import InputError, shown
+from jaxregret.errors import InputError
 from jaxregret.files import json_text
 
 if TYPE_CHECKING:
@@ -48,7 +48,11 @@ class JsonText(NamedTuple):
 
 def path_of(data: object) -> Path | None:
     """The file that holds the data, if it is in one. `-` is standard input."""
-    return Path(data) if isinstance(data, str | os.PathLike) else None
+    return Path(os.path.expanduser(data)) if isinstance(data, str | os.PathLike) else None  # noqa: PTH111  Path's own raises.
+
+
+def _called(path: Path) -> str:
+    return "Standard input" if str(path) == "-" else str(path)
 
 
 def _stream(path: Path) -> io.BufferedReader:
@@ -60,11 +64,13 @@ def _stream(path: Path) -> io.BufferedReader:
         raise InputError(f"There is no file {path}.") from None
     except (OSError, ValueError, AttributeError) as error:
         reason = getattr(error, "strerror", None) or "it is closed, or is no file"
-        raise InputError(f"{'Standard input' if str(path) == '-' else path}: {reason}.") from None
+        raise InputError(f"{_called(path)}: {reason}.") from None
 
 
 def _as_json(path: Path, stream: io.BufferedReader) -> JsonText | None:
     start, ending = stream.peek(), path.suffix.lower()
+    if not start:
+        raise InputError(f"{_called(path)} is empty.")
     head = start.decode(json.detect_encoding(start), "ignore").lstrip()
     if ending not in (".json", *_LINES_ENDINGS) and not re.match(r"\{|\[\s*\{|$", head):
         return None
@@ -99,9 +105,10 @@ def open_data(
             written = io.BytesIO(b"\n".join(map(json_text.written, lines)))
             text = JsonText(io.BufferedReader(written), is_lines=lines is data)
         elif not hasattr(data, "__arrow_c_stream__"):
+            hint = " Collect it first." if hasattr(data, "collect") else ""
             raise InputError(
-                f"The data is {shown(data)}, but must be a path, a dict, or a pandas, Polars or "
-                "Arrow table."
+                f"The data is of type {type(data).__name__}, but must be a path, a dict, or a pandas, "
+                f"Polars or Arrow table.{hint}"
             )
         if text is not None:
             for name, value in form._asdict().items():
@@ -130,7 +137,5 @@ def open_table(data: Data, form: Format, beside: "Table | None" = None) -> Itera
     """`open_data` where only a table will do."""
     with open_data(data, form, beside) as opened:
         if isinstance(opened, JsonText):
-            raise InputError(
-                f"{path_of(data) or 'The data'} is JSON or empty, but must be a table."
-            )
+            raise InputError(f"{path_of(data) or 'The data'} is JSON, but must be a table.")
         yield opened

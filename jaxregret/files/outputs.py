@@ -44,7 +44,7 @@ def _check(target: Path, sources: list[os.stat_result]) -> None:
         if not hasattr(sys.stdout, "buffer"):
             raise InputError("Standard output is closed, or takes only text.")
         return
-    if target.exists():
+    with suppress(FileNotFoundError):
         found = target.stat()
         if target.is_dir():
             raise InputError(f"{target} is a folder, but must be a file.")

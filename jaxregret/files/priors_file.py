@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 from pydantic import ValidationError
 
-from jaxregret.caller import option
 from jaxregret.errors import InputError
 from jaxregret.files import json_text
 from jaxregret.files.opening import Data, Format, JsonText, open_data
@@ -34,30 +33,32 @@ class _Stored(Strict):
     iterations: Count | None = None
 
 
-def as_json(prior: Prior, lift: Lift, **fit: Any) -> dict[str, Any]:
+def as_json(prior: Prior, lift: Lift | None, **fit: Any) -> dict[str, Any]:
     """The stored form. `fit` tells how the fit went, and has no effect on a decision."""
-    return {"format_version": FORMAT_VERSION, **prior._asdict(), "lift": lift._asdict(), **fit}
+    return {
+        "format_version": FORMAT_VERSION,
+        **prior._asdict(),
+        "lift": lift and lift._asdict(),
+        **fit,
+    }
 
 
 def read_priors(data: Data) -> tuple[Prior, Lift | None]:
     """The priors in a file or a dict. Without its `lift`, the arms are independent."""
+    with open_data(data, Format()) as opened:
+        if not isinstance(opened, JsonText):
+            raise InputError("This is a table, but must be the JSON of learned priors.")
+        raw, faults = json_text.parse(json_text.read_all(opened.stream))
+    version = raw.get("format_version") if isinstance(raw, dict) else None
+    if version not in (None, FORMAT_VERSION):
+        raise InputError(
+            f"format_version is {json_text.shown(version)}, but this release reads {FORMAT_VERSION}."
+        )
     try:
-        with open_data(data, Format()) as opened:
-            if not isinstance(opened, JsonText):
-                raise InputError("This is a table, but must be the JSON of learned priors.")
-            raw, faults = json_text.parse(json_text.read_all(opened.stream))
-        version = raw.get("format_version") if isinstance(raw, dict) else None
-        if version not in (None, FORMAT_VERSION):
-            raise InputError(
-                f"format_version is {json_text.shown(version)}, but this release reads "
-                f"{FORMAT_VERSION}."
-            )
         stored = _Stored.model_validate(raw)
     except ValidationError as error:
         faults += [sentence for _, sentence in json_text.complaints(error, _Stored.model_fields)]
-    except InputError as error:
-        faults = list(error.args)
     if faults:
-        raise InputError(*(f"{option('priors')}: {fault}" for fault in faults))
+        raise InputError(*faults)
     lift = None if stored.lift is None else Lift(stored.lift.mean, stored.lift.sd)
     return Prior(*(getattr(stored, key) for key in Prior._fields)), lift

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from jaxregret.caller import Placeholder, option
 from jaxregret.errors import InputError, listed
-from jaxregret.model.names import plain, position
+from jaxregret.model.names import at_positions, plain, position
 
 TOTALS = re.compile(r"(grand |sub-?)?totals?:?|(sum|summe|gesamt|somme):?", re.IGNORECASE)
 FEWEST_NON_BUYERS = 0.02  # Below this share, the rows look like orders with a few free ones.
@@ -68,7 +68,7 @@ def stated_sizes(
     customers: Mapping[str, float], names: Sequence[str], seen: Sequence[float]
 ) -> list[float]:
     """Each arm's size as the user gave it, which must cover the customers `seen` in its rows."""
-    stated = {position(name, names, "customers"): count for name, count in customers.items()}
+    stated = at_positions(customers, names, "customers")
     if missing := [name for at, name in enumerate(names) if at not in stated]:
         raise InputError(f"{option('customers')} gives no figure for {listed(missing)}.")
     for at, name in enumerate(names):

@@ -11,7 +11,7 @@ from jaxregret.caller import option
 from jaxregret.errors import InputError, figure, listed
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.default_priors import complete
-from jaxregret.model.names import position
+from jaxregret.model.names import at_positions, position
 from jaxregret.model.observed import Fault, Observed
 from jaxregret.model.records import Arms, Campaign, Cost, Lift, Prior
 
@@ -98,9 +98,10 @@ class _Merger:
     def costs(self) -> tuple[HostArray, HostArray | None]:
         names, varied = self.observed.actions.names, self.assumptions.varied
         cost, sd = (self.stated(key, self.shape).copy() for key in ("cost", "cost_sd"))
-        for name, given in sorted(self.assumptions.costs.items()):
-            arms = position(name, names, "cost") if name else slice(1, None)
-            cost[:, arms], sd[:, arms] = given
+        if for_all := self.assumptions.costs.get(""):
+            cost[:, 1:], sd[:, 1:] = for_all
+        for arm, given in at_positions(self.assumptions.costs, names, "cost").items():
+            cost[:, arm], sd[:, arm] = given
         cost[:, 1:] = self.supply("unit_cost", cost[:, 1:])
         sd[:, 1:] = self.supply("unit_cost_sd", sd[:, 1:])
 

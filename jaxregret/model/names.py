@@ -3,10 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 from unicodedata import normalize
 
 from jaxregret.caller import option
 from jaxregret.errors import InputError, listed, quoted
+
+Value = TypeVar("Value")
 
 
 def plain(header: str) -> str:
@@ -25,6 +28,18 @@ def position(name: str, names: Sequence[str], keyword: str) -> int:
         if key(name) in (known := [key(other) for other in names]):
             return known.index(key(name))
     raise InputError(f"{option(keyword)} names {quoted(name)}, but there are only {listed(names)}.")
+
+
+def at_positions(
+    given: Mapping[str, Value], names: Sequence[str], keyword: str
+) -> dict[int, Value]:
+    """An option's values by `position`, without the one for all, which has the empty name."""
+    found: dict[int, Value] = {}
+    for name in filter(None, given):
+        if (at := position(name, names, keyword)) in found:
+            raise InputError(f"{option(keyword)} is given twice for {quoted(names[at])}.")
+        found[at] = given[name]
+    return found
 
 
 def merge(counts: Mapping[str | None, int]) -> tuple[list[str], dict[str, int]]:

@@ -1,5 +1,6 @@
 """The rules on single figures, which the data and the options share."""
 
+from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -35,7 +36,9 @@ class Rule(NamedTuple):
 
     def check(self, value: Any, what: str) -> float:
         """An option's value as a float, once it is a number that keeps the rule."""
-        if getattr(value, "shape", None) == ():
+        if isinstance(value, Decimal):
+            value = float(value)
+        elif getattr(value, "shape", None) == () and "key" not in str(value.dtype):
             value = value.item()
         is_number = isinstance(value, Real) and not isinstance(value, bool)
         if not (is_number and self.low <= value <= self.high and self.holds(float(value))):

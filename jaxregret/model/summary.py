@@ -60,6 +60,9 @@ def summarize(
     ('control', [10.0, 30.0], [20.0, 20.0])
     """
     labels = np.asarray(arm)
+    labels = np.where(labels, "true", "false") if labels.dtype == bool else labels
+    if np.asarray(revenue).dtype.kind in "mM":
+        raise InputError("revenue holds times, but must hold numbers.")
     try:
         amounts = np.asarray(revenue, np.float64)
     except (TypeError, ValueError) as error:

@@ -65,6 +65,9 @@ def test_an_index_of_ids_labels_that_are_numbers_and_cut_columns():
     banded = pd.DataFrame(ROWS).assign(age=pd.cut([1, 1, 9, 9, 9, 1], [0, 5, 10]))
     rows = jr.analyze(banded, by="age", set={"alpha": 1}).to_dicts()
     assert [row["age"] for row in rows] == ["(0, 5]", "(5, 10]"]
+    months = pd.to_datetime(["2020-01-01", "2020-02-01"] * 3).tz_localize("Europe/Paris")
+    rows = jr.analyze(banded.assign(month=months), by="month", set={"alpha": 1}).to_dicts()
+    assert [row["month"][:10] for row in rows] == ["2020-01-01", "2020-02-01"]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +82,17 @@ def test_an_index_of_ids_labels_that_are_numbers_and_cut_columns():
         (pd.DataFrame([["a", 1, 2]], columns=["arm", "spend", "spend"]), {}, "candidates"),
         (pd.DataFrame(ROWS).head(0), {}, "two arms"),
         (pd.DataFrame(ROWS), {"sheet": "x"}, "sheet= goes with a workbook"),
-        (pd.Series([1]), {}, "no table"),
+        (pd.Series([1]), {}, "Series cannot be read as a table"),
+        (pl.LazyFrame({"arm": [1]}), {}, "Collect it first"),
+        (
+            pd.DataFrame({"arm": list("abab"), "spend": ["12,50", 1.125, 0, 0]}),
+            {},
+            "written unlike the others",
+        ),
+        (HILLSTROM, {"cost": {"send": 1, "SEND": 2}}, 'twice for "send"'),
+        (HILLSTROM, {"details": "no"}, "True or False"),
+        (HILLSTROM, {"alpha": 1}, "Use set="),
+        (HILLSTROM, {"priors": {"alpha": 1}}, "format_version is missing. .In priors="),
         (np.zeros((2, 2)), {}, "must be a path, a dict"),
         (HILLSTROM | {"n_test": object()}, {}, "only numbers"),
         (HILLSTROM, {"margn": 1}, 'no margn=. Did you mean "margin"'),
@@ -99,6 +112,8 @@ def test_a_dict_may_hold_arrays():
     plain = HILLSTROM | {"conversions_test": [100.0] * 190}
     arrays = plain | {"conversions_test": np.full(190, 100), "n_test": np.int64(21387)}
     assert jr.analyze(arrays).regret == jr.analyze(plain).regret
+    own = jr.Prior(*(HILLSTROM[key] for key in jr.Prior._fields[:4]))
+    assert jr.analyze(plain | {"alpha": 9}, priors=own).regret == jr.analyze(plain).regret
 
 
 def test_a_result_is_frozen_and_survives_pickling():
@@ -143,6 +158,10 @@ def test_a_notebook_gets_tables_and_charts_in_which_names_stay_text():
         assert "<script" not in shown
     assert re.search(r"state +actions +cost +success.*\n +s0 +a1, a2 +3.00 +0.600", repr(plans))
     assert plans.to_polars()["actions"].to_list() == [["a1", "a2"]]
+    assert (
+        "<td>2,284, 2,284</td>"
+        in jr.size_first_test(1e5, mean=0.68, prior_sd=0.03, sd=0.466476)._repr_html_()
+    )
     assert plans.plot().render("png").startswith(b"\x89PNG")
 
 

@@ -95,7 +95,8 @@ def test_every_output_is_checked_before_the_input_is_read(run, write, tmp_path, 
 
 
 def test_two_results_cannot_share_stdout(run):
-    assert run("sweep", HILLSTROM, "--vary", "alpha=1,2", "--plot", "-").refused("Two results")
+    for name in ("-", "/dev/stdout"):
+        assert run("sweep", HILLSTROM, "--vary", "alpha=1,2", "--plot", name).refused("Two results")
 
 
 def test_a_table_from_stdin_to_a_cp1252_stdout(tmp_path):

@@ -195,6 +195,14 @@ def test_the_value_of_a_test_has_the_derivatives_of_its_differences_in_float32_t
     assert np.isnan([value(at * [-1, 1, 1]), value(at * [99, 1, 1])]).all()
 
 
+def test_an_endless_test_is_worth_the_regret_and_a_first_customer_is_worth_something():
+    value = jax.jit(jax.value_and_grad(lambda sizes: jr.value_of_test(*HILLSTROM, sizes)))
+    for size in (1e8, 1e12):
+        assert float(value(np.full(2, size))[0]) == pytest.approx(0.01259755, rel=2e-3)
+    (first, slopes), (later, _) = (value(np.array([size, 1e5])) for size in (0.0, 100.0))
+    assert float(slopes[0]) == pytest.approx(float(later - first) / 100, rel=0.1)
+
+
 def test_gain_intervals_in_jax_are_the_quantiles_of_plain_draws(x64):
     rate, price = draw(np.random.default_rng(0), THREE, PRIOR, 2_000_000)
     gains = (rate * price - COST) - (rate * price - COST)[:, :1]

@@ -1,11 +1,16 @@
 """Data frames as Arrow tables that DuckDB can read where they lie. Neither library is imported."""
 
 import sys
+from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from jaxregret.errors import InputError
+from jaxregret.files.tables.grids import as_text
+
+_FRACTIONS = (float, np.floating, Decimal)
 
 
 def _is_plain(kind: Any) -> bool:
@@ -19,9 +24,14 @@ def _from_pandas(column: Any) -> Any:
             return array
     except (pa.ArrowException, OverflowError):
         pass
-    # Mixed cells, intervals and periods become the text that a file would hold.
-    cells = zip(column, column.isna(), strict=True)
-    return pa.array([None if missing else str(cell) for cell, missing in cells], pa.string())
+    # Mixed cells, intervals and periods become the text that a workbook's would.
+    texts = [as_text(float(x)) if isinstance(x, _FRACTIONS) else str(x) for x in column]
+    return pa.array(texts, pa.string(), mask=np.asarray(column.isna()))
+
+
+def _for_duckdb(column: Any) -> Any:
+    unknown = pa.types.is_float16(column.type) or pa.types.is_decimal256(column.type)
+    return column.cast(pa.float64()) if unknown else column
 
 
 def as_arrow(frame: Any) -> Any:
@@ -34,9 +44,9 @@ def as_arrow(frame: Any) -> Any:
         try:
             table = pa.RecordBatchReader.from_stream(frame).read_all()
         except pa.ArrowException as error:
-            raise InputError(f"The data is no table: {error}") from None
+            raise InputError(
+                f"This {type(frame).__name__} cannot be read as a table: {error}"
+            ) from None
     if table.num_columns == 0:
         raise InputError("The table has no columns.")
-    # DuckDB has no half floats.
-    columns = [c.cast(pa.float32()) if pa.types.is_float16(c.type) else c for c in table.columns]
-    return pa.table(columns, table.column_names)
+    return pa.table(list(map(_for_duckdb, table.columns)), table.column_names)

@@ -131,7 +131,7 @@ def workbook_rows(path: Path, sheet: str | None) -> Iterator[Row]:
             f"{option('sheet')}."
         )
     rows: Iterable[Any] = sheets[chosen[0]].iter_rows(preserve_errors=True)
-    return _filled((line, [_as_text(cell) for cell in cells]) for line, cells in enumerate(rows, 1))
+    return _filled((line, [as_text(cell) for cell in cells]) for line, cells in enumerate(rows, 1))
 
 
 def _uncalculated(archive: zipfile.ZipFile, name: str) -> bool:
@@ -140,7 +140,8 @@ def _uncalculated(archive: zipfile.ZipFile, name: str) -> bool:
         return any(map(_NO_VALUE.search, iter(partial(sheet.read, 2**24), b"")))
 
 
-def _as_text(cell: object) -> str:
+def as_text(cell: object) -> str:
+    """A workbook's cell as the text that it stands for."""
     if not isinstance(cell, float):
         return str(getattr(cell, "value", cell))  # A formula's error stays visible, as #DIV/0!.
     text = repr(cell).removesuffix(".0")

@@ -8,7 +8,7 @@ import csv
 import glob
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import chain, count, islice, pairwise
 from pathlib import Path
@@ -51,12 +51,18 @@ class Table:
         self._source, self._numbered = f"{self.cells}_source", f"{self.cells}_numbered"
         self.notes: list[str] = []
         self.has_written_numbers = False
+        self.instants: list[int] = []  # The columns of times with a zone.
         self._untidy: Callable[[], Iterator[grids.Row]] | None = None
         self.place = "Row"
 
     def _open_frame(self, frame: Any) -> None:
         own = frame.rename_columns([f"c{at}" for at in range(frame.num_columns)])
         self.database.register(f"{self.cells}_frame", own)
+        for zone in filter(None, (getattr(kind, "tz", None) for kind in frame.schema.types)):
+            with suppress(
+                duckdb.Error
+            ):  # So that a month's first hour is not labelled as in the last.
+                self.database.execute("SET TimeZone = ?", [zone])
         last = frame.slice(max(len(frame) - 1, 0)).columns
         texts = [next((str(cell) for cell in column if cell.is_valid), "") for column in last]
         ends_in_totals = f"CASE WHEN row_number() OVER () = {len(frame)} THEN '{_TOTALS_ROW}' END"
@@ -94,6 +100,7 @@ class Table:
     def _open_typed(self, source: duckdb.DuckDBPyRelation, names: list[str], fault: str) -> None:
         self._name_columns(names)
         self.numeric = [bool(_NUMERIC.fullmatch(str(kind))) for kind in source.types]
+        self.instants = [at for at, kind in enumerate(source.types) if "TIME ZONE" in str(kind)]
         source.create_view(self._source)
         self.database.execute(f"""
             CREATE TEMP VIEW {self.cells}({", ".join(self._columns)}) AS
