@@ -10,10 +10,11 @@ from scipy import sparse
 
 import jaxregret as jr
 from benchmarks.timing import Process, duration, jaxregret, race, seconds, times
+from jaxregret.model.columns import Column
 from jaxregret.planning import mining
 from jaxregret.planning.mplan import MPlan
 from jaxregret.planning.search import Goal, Search
-from jaxregret.planning.segments import Attribute, Segments
+from jaxregret.planning.segments import Segments
 
 THRESHOLD = 0.6
 
@@ -109,7 +110,7 @@ def papers_setting():
     attributes = rng.integers(0, 10, (100_000, 9)).astype(float)
     noisy = score(attributes) + rng.normal(0, 2.5, len(attributes))
     converted = noisy > np.quantile(noisy, 0.7)
-    tree = Segments([Attribute(f"x{at}", None) for at in range(9)], attributes.T, converted, 32)
+    tree = Segments([Column(f"x{at}", attributes[:, at]) for at in range(9)], converted, 32)
     action = rng.integers(6, size=len(attributes))
     moved = attributes.copy()
     moved[np.arange(len(moved)), action % 3] += rng.binomial(np.where(action < 3, 2, 5), 0.6)

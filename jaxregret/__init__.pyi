@@ -33,11 +33,11 @@ from jaxregret.cost.results import Estimate as Estimate
 from jaxregret.cost.results import Holdout as Holdout
 from jaxregret.cost.results import ModelForm as ModelForm
 from jaxregret.decision.decide import decide as decide
+from jaxregret.decision.information import value_of_test as value_of_test
 from jaxregret.decision.interval import gain_interval as gain_interval
 from jaxregret.decision.monte_carlo import decide_mc as decide_mc
 from jaxregret.decision.posterior import Posterior as Posterior
 from jaxregret.decision.posterior import posterior as posterior
-from jaxregret.decision.preposterior import value_of_test as value_of_test
 from jaxregret.decision.sampling import Draws as Draws
 from jaxregret.decision.sampling import regret as regret
 from jaxregret.decision.sampling import sample as sample

@@ -10,13 +10,14 @@ from jaxregret.caller import option
 from jaxregret.errors import InputError, listed, quoted, within
 from jaxregret.files.opening import Data, Format, open_table
 from jaxregret.files.plan_model import read_model
+from jaxregret.model.columns import Column
 from jaxregret.model.names import at_positions, folded, position
 from jaxregret.model.rules import Rule
 from jaxregret.planning import mining
 from jaxregret.planning.graph import PlanModel
 from jaxregret.planning.results import FrequentPath
 from jaxregret.planning.risk import ModelDraws, draw_models
-from jaxregret.planning.segments import Attribute, Segments
+from jaxregret.planning.segments import Segments
 
 if TYPE_CHECKING:
     from jaxregret.files.tables.table import Table
@@ -102,7 +103,7 @@ def from_model(data: bytes, costs: Mapping[str, float]) -> Problem:
 
 def _outcomes(
     log: "Table", data: Data, given: LogOptions, state: str | None
-) -> tuple[_Outcomes, list[Attribute]]:
+) -> tuple[_Outcomes, list[Column]]:
     """The customer table's states. `state` is the log's column of them, if it has one."""
     from jaxregret.files.marketing_log import read_outcomes
 
@@ -125,11 +126,9 @@ def _outcomes(
                 f"{code:g}" if column.levels is None else column.levels[code] for code in found
             ]
             return _Outcomes(labels, np.bincount(codes), np.bincount(codes, converted)), []
-    attributes = [Attribute(column.name, column.levels) for column in columns]
-    tree = Segments(attributes, [column.values for column in columns], converted, most)
-    return _Outcomes(
-        [f"segment_{at + 1}" for at in range(len(tree.rules))], tree.sizes, tree.converted, tree
-    ), attributes
+    tree = Segments(columns, converted, most)
+    states = [f"segment_{at + 1}" for at in range(len(tree.rules))]
+    return _Outcomes(states, tree.sizes, tree.converted, tree), columns
 
 
 def from_log(

@@ -41,27 +41,13 @@ Examples:
     "NUMBER",
     "The prior sd of a standardised coefficient.  [default: 2.5 times the cost's sd]",
 )
+@options.numeric("--level", "P", "The probability in each interval.  [default: 0.94]", default=0.94)
 @options.numeric(
-    "--level", "NUMBER", "The probability in each interval.", default=0.94, show_default=True
-)
-@options.numeric(
-    "--holdout",
-    "NUMBER",
-    "The share of rows that tests the forecasts.",
-    default=0.2,
-    show_default=True,
+    "--holdout", "P", "The share of rows that is held out.  [default: 0.2]", default=0.2
 )
 @options.numeric("--seed", "S", "The seed that draws those rows.  [default: 0]")
-@click.option(
-    "--predict", type=options.PATH, metavar="FILE", help="New rows, whose budget is printed."
-)
-@click.option(
-    "-o",
-    "--output",
-    type=options.destination,
-    metavar="OUT",
-    help="Write each new row's forecast to a .csv, .parquet or .jsonl file.",
-)
+@options.path("--predict", "New rows, whose budget is printed.")
+@options.output("Write each new row's forecast to a .csv, .parquet or .jsonl file.")
 @options.numeric("--budget", "X", "The chance of exceeding X, and how many customers it pays for.")
 @click.option(
     "--baseline",

@@ -53,18 +53,7 @@ Other commands, each with its own --help:
 @options.campaign_options
 @click.version_option(__version__, prog_name="jaxregret", message="%(prog)s %(version)s")
 @click.pass_obj
-def command(
-    terminal: Terminal,
-    /,
-    file: Path,
-    *,
-    details: bool,
-    explain: bool,
-    audience: Any,
-    output: Path | None,
-    split: Any,
-    **given: Any,
-) -> Any:
+def command(terminal: Terminal, /, file: Path, explain: bool, audience: Any, **given: Any) -> Any:
     """Is the campaign worth sending, and what would being wrong cost?
 
     FILE is a JSON object, or a table with a row a customer (CSV, TSV, Parquet, xlsx). The default
@@ -78,14 +67,15 @@ def command(
         raise InputError(
             f"There is no file {file}.{nearest(str(file), COMMANDS)} See jaxregret --help."
         )
-    if explain and (details or given["by"]):
+    if explain and (given["details"] or given["by"]):
         raise InputError("--explain prints sentences, so it cannot go with --details or --by.")
     if not explain:
         refuse_without("--explain, `jaxregret size` and `jaxregret report`", audience=audience)
     check_audience(audience)
-    terminal.start(accelerate=given["method"] == "mc", outputs=None if output else ())
-    split = options.shares(split)
+    terminal.start(accelerate=given["method"] == "mc", outputs=None if given["output"] else ())
+    given["split"] = options.shares(given["split"])
     if given["by"]:
-        return analyze(file, split=split, details=details, output=output or options.STDOUT, **given)
-    result: Any = analyze(file, split=split, output=output, **given)
-    return result.explain(audience) if explain else result.to_dict(details=details)
+        given["output"] = given["output"] or options.STDOUT
+        return analyze(file, **given)
+    result = analyze(file, **given)
+    return result.explain(audience) if explain else result.to_dict(details=given["details"])

@@ -6,15 +6,15 @@ A text that is no number is handed on as it is, for the API to refuse with the r
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from jaxregret.errors import InputError, quoted
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Decorator = Callable[[Function], Function]
+Decorator = Callable[[Any], Any]
 
 PATH = click.Path(allow_dash=True, readable=False, path_type=Path)
 STDOUT = Path("-")
@@ -41,7 +41,7 @@ def uncertain(text: str) -> Any:
 
 def assignments(
     flag: str, metavar: str, value: Callable[[str], Any], *, bare: bool = False, **settings: Any
-) -> Decorator[Any]:
+) -> Decorator:
     """A repeatable `NAME=VALUE` option, as a dictionary. With `bare`, a lone value has the empty name."""
 
     def collect(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> Any:
@@ -58,14 +58,24 @@ def assignments(
     return click.option(flag, multiple=True, metavar=metavar, callback=collect, **settings)
 
 
-def repeatable(flag: str, metavar: str, help: str) -> Decorator[Any]:
+def repeatable(flag: str, metavar: str, help: str) -> Decorator:
     """An option with any number of names."""
     return click.option(
         flag, multiple=True, metavar=metavar, help=help, callback=lambda *call: call[2] or None
     )
 
 
-def numeric(flag: str, metavar: str, help: str, **settings: Any) -> Decorator[Any]:
+def path(flag: str, help: str) -> Decorator:
+    """An option with a file to read."""
+    return click.option(flag, type=PATH, metavar="FILE", help=help)
+
+
+def output(help: str, **settings: Any) -> Decorator:
+    """The option `-o`."""
+    return click.option("-o", "--output", type=destination, metavar="OUT", help=help, **settings)
+
+
+def numeric(flag: str, metavar: str, help: str, **settings: Any) -> Decorator:
     """An option with a number."""
     return click.option(flag, type=number, metavar=metavar, help=help, **settings)
 
@@ -77,15 +87,9 @@ def shares(given: dict[str, str] | None) -> Any:
     return given and {arm: number(text.strip(" %")) for arm, text in given.items()}
 
 
-def together(*decorators: Decorator[Any]) -> Decorator[Any]:
+def together(*decorators: Decorator) -> Decorator:
     """Several options as one, in this order."""
-
-    def apply(function: Function) -> Function:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
-
-    return apply
+    return lambda command: reduce(lambda done, add: add(done), reversed(decorators), command)
 
 
 table_options = together(
@@ -106,17 +110,12 @@ campaign_options = together(
         help="An arm's cost per customer, or that of every arm but the control.",
     ),
     numeric("--margin", "NUMBER", "The share of revenue that is profit.  [default: 1]"),
-    click.option(
-        "--priors",
-        type=PATH,
-        metavar="FILE",
-        help="Use the priors that `jaxregret priors` learned.",
-    ),
+    path("--priors", "Use the priors that `jaxregret priors` learned."),
     assignments(
         "--set",
         "KEY=VALUE",
         number,
-        help="A prior, unit_cost, unit_cost_sd or margin that the file leaves out.",
+        help="A prior, unit_cost, unit_cost_sd or margin that is left out.",
     ),
     numeric("--price", "NUMBER", "A typical price, for a test in which nobody bought."),
     click.option("--arm", metavar="COLUMN", help="Customer table: each row's arm."),
@@ -131,13 +130,7 @@ campaign_options = together(
     table_options,
 )
 
-output_option = click.option(
-    "-o",
-    "--output",
-    type=destination,
-    metavar="OUT",
-    help="Write a .csv, .parquet or .jsonl file, a pipe or a device.  [default: -, JSON Lines on stdout]",
-)
+output_option = output("Write a .csv, .parquet or .jsonl file.  [default: JSON Lines on stdout]")
 plot_option = click.option(
     "--plot", type=destination, metavar="FILE", help="Draw a chart, as .svg or .png."
 )

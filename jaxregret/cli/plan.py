@@ -41,11 +41,8 @@ Examples:
 @options.numeric("--confidence", "NUMBER", "Log: the chance with which a plan must pass.")
 @click.option("--paths", is_flag=True, help="Log: list the frequent strings with their support.")
 @options.repeatable("--goal", "STATE", "Log: a state that counts as converted.")
-@click.option(
-    "--customer-table",
-    type=options.PATH,
-    metavar="FILE",
-    help="Log: attributes and outcomes, from which a tree makes the states.",
+@options.path(
+    "--customer-table", "Log: attributes and outcomes, from which a tree makes the states."
 )
 @click.option("--converted", metavar="COLUMN", help="That table's outcome.")
 @options.numeric("--max-segments", "N", "The tree's most leaves.  [default: 16]")

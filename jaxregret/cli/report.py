@@ -16,15 +16,7 @@ Example:
 
 @click.command(epilog=_EPILOG)
 @click.argument("file", type=options.PATH, default="input.json")
-@click.option(
-    "-o",
-    "--output",
-    type=options.PATH,
-    default="report.html",
-    show_default=True,
-    metavar="OUT",
-    help="The page to write.",
-)
+@options.output("The page to write.", default="report.html", show_default=True)
 @options.numeric(
     "--audience", "N", "Give totals over this many customers, and say whether to test more."
 )

@@ -42,16 +42,7 @@ def _by_arm(text: str) -> list[Any]:
 )
 @options.campaign_options
 @click.pass_obj
-def command(
-    terminal: Terminal,
-    /,
-    file: Path | None,
-    audience: Any,
-    mean: Any,
-    prior_sd: Any,
-    sd: Any,
-    **given: Any,
-) -> Any:
+def command(terminal: Terminal, /, file: Path | None, audience: Any, **given: Any) -> Any:
     """Is more testing worth it, and how much?
 
     With FILE (by default input.json), find the further test that earns the most over the audience,
@@ -64,9 +55,10 @@ def command(
 
     check_audience(audience)
     terminal.start(accelerate=False)
-    if (mean, prior_sd, sd) == (None, None, None):
+    first = {key: given.pop(key) for key in ("mean", "prior_sd", "sd")}
+    if not any(first.values()):
         return analyze(file or "input.json", **given).size(audience).to_dict()
     if file is not None:
         raise InputError("--mean, --prior-sd and --sd size a first test, and take no FILE.")
     refuse_without("a FILE, not with a first test", **given)
-    return size_first_test(audience, mean=mean, prior_sd=prior_sd, sd=sd).to_dict()
+    return size_first_test(audience, **first).to_dict()

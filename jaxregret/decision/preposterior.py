@@ -16,22 +16,19 @@ from jax import Array, lax
 
 from jaxregret.decision import gamma
 from jaxregret.decision.arithmetic import STIRLING, pick, polynomial, stack
-from jaxregret.decision.boundary import entry, guarded
 from jaxregret.decision.exact.coupled import tilt
 from jaxregret.decision.exact.series import reach
 from jaxregret.decision.lift import campaign_kernel, quick_profit
-from jaxregret.decision.posterior import Posterior, as_campaign, validity
+from jaxregret.decision.posterior import Posterior
 from jaxregret.decision.sampling import sample
 from jaxregret.decision.verdict import Law
-from jaxregret.errors import InputError
-from jaxregret.model.arrays import AnyArray, ArrayLike
+from jaxregret.model.arrays import AnyArray
 from jaxregret.model.conjugate import expected_profit, mean_revenue, update
-from jaxregret.model.records import Arms, Campaign, Cost, Prior, Status
+from jaxregret.model.records import Arms, Campaign, Prior
 
-_COUNTS = 160  # Numbers of new buyers. Where they can be more, they are thinned.
+COUNTS = 160  # Numbers of new buyers. Where they can be more, they are thinned.
 _SCORES = np.linspace(-5.5, 5.5, 64)
 _SHIFT = 4  # Raising arguments by this much leaves Stirling's series good to 1e-9.
-_LEAST_SIZE = 1e-3  # At exactly 0, the slope could not see what a first customer might do.
 _HEAVY = 4.0  # Below this rate shape, the mean beyond the last node counts.
 _PROPOSALS = 16  # For each simulated truth under a lift prior.
 
@@ -76,9 +73,9 @@ def _buyers(a: Array, b: Array, customers: Array) -> tuple[Array, Array]:
     )
     expected = customers * jax.nn.sigmoid(logit)
     low, high = jnp.clip(_rounded(expected + scores * jnp.sqrt(expected + 2)), 0, customers)
-    index = jnp.arange(_COUNTS, dtype=a.dtype)
-    skipped = jnp.maximum(high - low - _COUNTS + 1, 0)
-    counts = low + index + _rounded(skipped * (index / (_COUNTS - 1)) ** 3)
+    index = jnp.arange(COUNTS, dtype=a.dtype)
+    skipped = jnp.maximum(high - low - COUNTS + 1, 0)
+    counts = low + index + _rounded(skipped * (index / (COUNTS - 1)) ** 3)
     widths = jnp.where(counts <= customers, _widths(counts), 0)
     counts = jnp.minimum(counts, customers)
     steps = jnp.diff(counts)
@@ -89,7 +86,7 @@ def _buyers(a: Array, b: Array, customers: Array) -> tuple[Array, Array]:
     return jnp.where(a <= b, counts, customers - counts), mass / jnp.sum(mass)
 
 
-def _future_means(belief: Prior, customers: Array) -> tuple[Array, Array]:
+def future_means(belief: Prior, customers: Array) -> tuple[Array, Array]:
     """One arm's possible mean revenues after the test, and their probabilities."""
     a, b, alpha_price, beta_price, k = belief
     buyers, chances = (column[:, None] for column in _buyers(a, b, customers))
@@ -112,75 +109,6 @@ def _future_means(belief: Prior, customers: Array) -> tuple[Array, Array]:
     return means.ravel(), (chances * weights).ravel()
 
 
-def _future_means_between(belief: Prior, customers: Array) -> tuple[Array, Array]:
-    """`_future_means` at any size, as a mixture of the two whole sizes around it.
-
-    A small test's derivative is then the worth of its next customer. For a large test that would
-    be lost in rounding, so there the derivative goes through the size itself.
-    """
-    whole, part = lax.stop_gradient(jnp.divmod(jnp.maximum(customers, _LEAST_SIZE), 1))
-    change = customers - lax.stop_gradient(customers)
-    is_small, larger = whole < _COUNTS - 1, jnp.arange(2, dtype=whole.dtype)
-    sizes = whole + larger + jnp.where(is_small, 0, change)
-    shares = 1 - larger + (2 * larger - 1) * (part + jnp.where(is_small, change, 0))
-    means, chances = jax.vmap(_future_means, (None, 0))(belief, sizes)
-    return means.ravel(), (shares[:, None] * chances).ravel()
-
-
-def value_of_test(
-    arms: Arms,
-    prior: Prior | Posterior,
-    cost: ArrayLike | Cost,
-    more_customers: ArrayLike,
-    *,
-    audience: float | Array | None = None,
-    margin: ArrayLike = 1.0,
-) -> Array:
-    """What deciding after a further test is expected to earn over deciding now.
-
-    This is Raiffa and Schlaifer's expected value of sample information (1961), for independent
-    arms. A test teaches nothing about an uncertain cost, so only its mean counts.
-
-    Args:
-        more_customers: The further test's size in each arm, `[arms]`. Between whole sizes the
-            value is interpolated.
-        audience: The customers still to be treated, the test's included.
-
-    Returns:
-        The value per customer who is decided on, which is at most the least regret. With
-        `audience`, the total over those left after the test, less what the test itself forgoes.
-        It is differentiable in every input, and NaN for bad ones.
-
-    >>> arms = Arms([21306, 21387], [122, 189], [13908.33, 23038.11])
-    >>> round(float(value_of_test(arms, Prior(1, 100, 1.2, 115), [0, 0.3], [20000, 20000])), 4)
-    0.0038
-    """
-    campaign = as_campaign(arms, prior, cost, margin)
-    sizes = jnp.asarray(more_customers, campaign.cost.dtype)
-    if sizes.shape != campaign.cost.shape:
-        raise InputError(
-            f"more_customers has shape {sizes.shape}, but must have shape {campaign.cost.shape}."
-        )
-    total = None if audience is None else jnp.asarray(audience, sizes.dtype)
-    return _guarded_value(campaign, sizes, total)
-
-
-@entry
-def _guarded_value(campaign: Campaign, sizes: Array, audience: Array | None) -> Array:
-    def with_trust(campaign: Campaign, sizes: Array, audience: Array | None) -> tuple[Array, Array]:
-        value = _value(_future_means_between, campaign, sizes)
-        valid = (validity(campaign) == Status.OK.value) & jnp.all(sizes >= 0)
-        # Thinned counts cannot follow a belief with a spike at each end, which only no data leaves.
-        post = update(campaign.arms, campaign.prior)
-        valid &= jnp.all((jnp.maximum(post.alpha, post.beta) >= 1) | (sizes < _COUNTS - 1))
-        if audience is not None:
-            value = net_value(value, expected_profit(campaign), sizes, audience)
-            valid &= jnp.sum(sizes) <= audience
-        return jnp.where(valid, value, jnp.nan), valid & jnp.isfinite(value)
-
-    return guarded(with_trust, campaign, sizes, audience)
-
-
 def net_value(gain: AnyArray, profit: AnyArray, sizes: AnyArray, audience: AnyArray) -> AnyArray:
     """A test's `gain` on each customer who is left, less what its own customers forgo."""
     return (audience - sizes.sum()) * gain - ((profit.max() - profit) * sizes).sum()
@@ -189,12 +117,13 @@ def net_value(gain: AnyArray, profit: AnyArray, sizes: AnyArray, audience: AnyAr
 @jax.jit
 def value_of_sample(campaign: Campaign, customers: Array) -> Array:
     """For independent arms, by summing over each arm's possible results. The sizes are whole."""
-    return _value(_future_means, campaign, customers)
+    return value_from(future_means, campaign, customers)
 
 
-def _value(
+def value_from(
     future: Callable[..., tuple[Array, Array]], campaign: Campaign, customers: Array
 ) -> Array:
+    """The same, where `future` gives an arm's possible means and their probabilities."""
     post = update(campaign.arms, campaign.prior)
     post = Prior(*jnp.broadcast_arrays(*post))
     means, chances = jax.vmap(future)(post, customers)

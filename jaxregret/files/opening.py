@@ -117,19 +117,18 @@ def open_data(
             yield text
             return
 
-        from jaxregret.files.tables import frames, table
+        from jaxregret.files.tables import frames
+        from jaxregret.files.tables.connection import connect
 
         if path is None:
-            yield stack.enter_context(
-                table.connect(frames.as_arrow(data), "data", form, None, beside)
-            )
+            yield stack.enter_context(connect(frames.as_arrow(data), "data", form, None, beside))
             return
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="jaxregret-")))
         stack.enter_context(caller().temporary(folder))
         name = "stdin" if str(path) == "-" else path.stem
         if str(path) == "-" or not path.is_file() or not path.resolve().exists():
             path = _copied(stream, folder)
-        yield stack.enter_context(table.connect(path, name, form, folder, beside))
+        yield stack.enter_context(connect(path, name, form, folder, beside))
 
 
 @contextmanager

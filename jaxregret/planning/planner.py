@@ -163,13 +163,9 @@ def make_plans(job: Job) -> list[Plan]:
         for at, (start, rivals) in enumerate(
             zip(job.starts, planner.runners_up(chosen), strict=True)
         ):
-            (low, high), prob_pass, regret = assess(start, chosen[at], rivals, job.threshold)
-            plans[at] = plans[at]._replace(
-                success_interval=(low, high),
-                prob_pass=prob_pass,
-                regret=regret,
-                runners_up=tuple(planner.figures(start, rival) for rival in rivals),
-            )
+            others = tuple(planner.figures(start, rival) for rival in rivals)
+            risk = assess(start, chosen[at], rivals, job.threshold)
+            plans[at] = plans[at]._replace(runners_up=others, **risk)
     for at, points in enumerate(planner.frontiers() if job.frontier else ()):
         plans[at] = plans[at]._replace(frontier=tuple(points))
 

@@ -20,14 +20,6 @@ class ModelDraws(NamedTuple):
     values: Any
 
 
-class Risk(NamedTuple):
-    """A 95% interval for a plan's success, its chance of passing, and its regret in success."""
-
-    interval: list[float]
-    prob_pass: float
-    regret: float
-
-
 def draw_models(edges: Edges, model: PlanModel, converted: Any, sizes: Any) -> ModelDraws:
     """Posterior draws. Where the states' success was counted too, it has Jeffreys's posterior."""
     rng, posterior = np.random.default_rng(0), with_prior(edges)
@@ -56,11 +48,12 @@ class Assessor:
 
     def __call__(
         self, start: int, plan: Sequence[int], rivals: Sequence[Sequence[int]], threshold: float
-    ) -> Risk:
-        """The regret is the success expected to be lost against the best of the plan and its rivals."""
+    ) -> dict[str, Any]:
+        """A `Plan`'s figures. Its regret is the success expected to be lost against the best rival."""
         own = self._successes(start, plan)
         best = np.max([own, *(self._successes(start, rival) for rival in rivals)], axis=0)
-        passing = np.mean(own >= threshold - ROUNDING)
-        return Risk(
-            np.quantile(own, [0.025, 0.975]).tolist(), float(passing), float(np.mean(best - own))
-        )
+        return {
+            "success_interval": tuple(np.quantile(own, [0.025, 0.975]).tolist()),
+            "prob_pass": float(np.mean(own >= threshold - ROUNDING)),
+            "regret": float(np.mean(best - own)),
+        }

@@ -1,29 +1,22 @@
 """States as the leaves of an entropy decision tree on customers' attributes."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from jaxregret.model.columns import Column
+
 _SMALLEST_LEAF = 30  # Customers. Fewer give no usable conversion rate.
-
-
-class Attribute(NamedTuple):
-    """A column's name and, for a category, its levels. A category's values are indices into them."""
-
-    name: str
-    levels: Sequence[str] | None
 
 
 class Segments:
     """A fitted tree. `rules`, `sizes` and `converted` have an entry for each leaf."""
 
-    def __init__(
-        self, attributes: Sequence[Attribute], columns: Sequence[Any], converted: Any, most: int
-    ) -> None:
+    def __init__(self, attributes: Sequence[Column], converted: Any, most: int) -> None:
         from sklearn.tree import DecisionTreeClassifier
 
-        self._attributes = attributes
+        self._attributes, columns = attributes, [attribute.values for attribute in attributes]
         # Each input of the tree is a number, or whether a category has one level.
         self._inputs = [
             (at, level)
@@ -69,7 +62,7 @@ class Segments:
     def _rule(self, path: list[tuple[int, Any, float, bool]]) -> str:
         parts = []
         for at in dict.fromkeys(test[0] for test in path):
-            (name, levels) = self._attributes[at]
+            name, _, levels = self._attributes[at]
             tests = [test[1:] for test in path if test[0] == at]
             if levels is None:
                 low = max((bound for _, bound, above in tests if above), default=None)

@@ -175,9 +175,9 @@ def test_two_tables_can_be_joined(write):
 
 def test_duckdbs_threads_are_tied_to_its_memory(write, monkeypatch):
     from jaxregret.files.opening import Format, open_table
-    from jaxregret.files.tables import table
+    from jaxregret.files.tables import connection
 
-    monkeypatch.setitem(table._OPTIONS, "threads", 128)
+    monkeypatch.setitem(connection._OPTIONS, "threads", 128)
     with open_table(write(text(), "table.csv"), Format()) as opened:
         assert opened.query("SELECT current_setting('threads')").fetchall() == [(8,)]
 

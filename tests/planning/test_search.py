@@ -7,11 +7,12 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 
 import jaxregret as jr
+from jaxregret.model.columns import Column
 from jaxregret.planning import mining, search
 from jaxregret.planning.adaptive import adaptive_cost
 from jaxregret.planning.graph import Walker
 from jaxregret.planning.mplan import MPlan
-from jaxregret.planning.segments import Attribute, Segments
+from jaxregret.planning.segments import Segments
 
 STATES, ACTIONS, STEPS = 9, 3, 4
 
@@ -166,8 +167,7 @@ def test_the_tree_finds_readable_rules():
     income, region = rng.integers(100, size=4000) + 1e9, rng.integers(3, size=4000)
     converted = (income > 1e9 + 59) & (region == 1)
     tree = Segments(
-        [Attribute("income", None), Attribute("region", ["east", "north", "west"])],
-        [income, region],
+        [Column("income", income), Column("region", region, ["east", "north", "west"])],
         converted,
         8,
     )

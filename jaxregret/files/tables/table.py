@@ -8,7 +8,7 @@ import csv
 import glob
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from itertools import chain, count, islice, pairwise
 from pathlib import Path
@@ -19,16 +19,9 @@ import duckdb
 
 from jaxregret.caller import option
 from jaxregret.errors import InputError, listed, nearest, quoted
-from jaxregret.files.opening import Format
 from jaxregret.files.tables import grids
 from jaxregret.model.names import plain
 
-_OPTIONS: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-}
-# Larger groupings spill to the temporary folder. Each thread needs a share that cannot spill.
-_MEMORY_LIMIT, _MOST_THREADS = "1200MB", 8
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)")
 _MOST_COLUMNS = 10_000
 _SHOWN_ROWS = 5
@@ -55,7 +48,9 @@ class Table:
         self._untidy: Callable[[], Iterator[grids.Row]] | None = None
         self.place = "Row"
 
-    def _open_frame(self, frame: Any) -> None:
+    def open_frame(self, frame: Any, sheet: str | None) -> None:
+        """View an Arrow table where it lies."""
+        _refuse_sheet(sheet)
         own = frame.rename_columns([f"c{at}" for at in range(frame.num_columns)])
         self.database.register(f"{self.cells}_frame", own)
         for zone in filter(None, (getattr(kind, "tz", None) for kind in frame.schema.types)):
@@ -69,7 +64,8 @@ class Table:
         fault = ends_in_totals if grids.is_totals(texts) else "NULL"
         self._open_typed(self.database.view(f"{self.cells}_frame"), frame.column_names, fault)
 
-    def _open_file(self, path: Path, sheet: str | None, folder: Path) -> None:
+    def open_file(self, path: Path, sheet: str | None, folder: Path) -> None:
+        """View a file, by what its first bytes say that it is."""
         self._folder = folder
         with path.open("rb") as file:
             magic = file.read(4)
@@ -308,38 +304,3 @@ def _refuse_sheet(sheet: str | None) -> None:
 def _literal(path: Path) -> str:
     """A path that DuckDB takes for one local file, not for a pattern or a URL."""
     return glob.escape(str(path.resolve()))
-
-
-def _database(folder: Path | None) -> duckdb.DuckDBPyConnection:
-    """Without a folder nothing may reach the disk, so memory is limited by the machine alone."""
-    spilling = {"memory_limit": _MEMORY_LIMIT, "temp_directory": f"{folder}/spill"}
-    database = duckdb.connect(config=_OPTIONS | (spilling if folder else {"temp_directory": ""}))
-    [(cores,)] = database.execute("SELECT current_setting('threads')").fetchall()
-    database.execute(f"SET enable_progress_bar = false; SET threads = {min(cores, _MOST_THREADS)}")
-    return database
-
-
-@contextmanager
-def connect(
-    source: Any, name: str, form: Format, folder: Path | None, beside: Table | None
-) -> Iterator[Table]:
-    """Open a file, with a `folder` for temporary ones, or else an Arrow table."""
-    with nullcontext(beside.database) if beside else _database(folder) as database:
-        try:
-            table = Table(database, name, form.decimal)
-            if folder is None:
-                _refuse_sheet(form.sheet)
-                table._open_frame(source)
-            else:
-                table._open_file(source, form.sheet, folder)
-            yield table
-        except RuntimeError as error:
-            if isinstance(
-                error.__context__ or error.__cause__, KeyboardInterrupt
-            ) or "interrupted" in str(error):
-                raise KeyboardInterrupt from None  # DuckDB's form of Ctrl-C.
-            raise
-        except duckdb.Error as error:
-            raise InputError(
-                f"{quoted(name)} cannot be read: {str(error).splitlines()[0]}"
-            ) from None
