@@ -12,7 +12,7 @@ from jaxregret.model.arrays import ArrayLike
 from jaxregret.model.conjugate import expected_profit, update
 from jaxregret.model.records import Arms, Campaign, Cost, Prior, Status
 
-_LEAST_SIZE = 1e-3  # At exactly 0, the slope could not see what a first customer might do.
+_LEAST_SIZE = 0.01  # At exactly 0, the slope could not see what a first customer might do.
 
 
 def _future_means_between(belief: Prior, customers: Array) -> tuple[Array, Array]:

@@ -199,8 +199,11 @@ def test_an_endless_test_is_worth_the_regret_and_a_first_customer_is_worth_somet
     value = jax.jit(jax.value_and_grad(lambda sizes: jr.value_of_test(*HILLSTROM, sizes)))
     for size in (1e8, 1e12):
         assert float(value(np.full(2, size))[0]) == pytest.approx(0.01259755, rel=2e-3)
-    (first, slopes), (later, _) = (value(np.array([size, 1e5])) for size in (0.0, 100.0))
-    assert float(slopes[0]) == pytest.approx(float(later - first) / 100, rel=0.1)
+    slope = float(value(np.array([0, 1e5]))[1][0])
+    with jax.enable_x64(True):
+        campaign = one_campaign(*HILLSTROM)
+        none, one = (value_of_sample(campaign, np.array([size, 1e5])) for size in (0.0, 1.0))
+        assert slope == pytest.approx(float(one - none), rel=0.1)
 
 
 def test_gain_intervals_in_jax_are_the_quantiles_of_plain_draws(x64):
