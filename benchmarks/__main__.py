@@ -7,13 +7,18 @@ from pathlib import Path
 
 import jax
 
-SUITES = ("decision", "command", "scale", "tables", "calibration", "learned", "planning", "cost")
+SUITES = ("decision", "command", "scale", "tables", "calibration", "planning", "cost")
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
+parser.add_argument(
+    "suites",
+    nargs="*",
+    metavar="SUITE",
+    help=f"any of {', '.join(SUITES)}, or a part such as calibration.plans",
+)
 parser.add_argument("--data", type=Path, help="a folder with the public data sets")
 arguments = parser.parse_args()
-if unknown := set(arguments.suites) - set(SUITES):
+if unknown := {suite.partition(".")[0] for suite in arguments.suites} - set(SUITES):
     parser.error(f"there is no suite {min(unknown)}")
 
 print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} CPU cores")

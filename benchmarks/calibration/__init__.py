@@ -1,0 +1,10 @@
+"""Whether the answers hold up where the truth is known."""
+
+from importlib import import_module
+
+PARTS = ("defaults", "learned")
+
+
+def tables(data):
+    for part in PARTS:
+        yield from import_module(f"{__name__}.{part}").tables(data)
