@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import jaxregret as jr
-from benchmarks import learned
+from benchmarks.calibration import learned
 
 
 def test_learned_priors_cut_the_realised_regret_by_a_quarter():

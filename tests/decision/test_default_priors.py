@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxregret as jr
-from benchmarks import calibration
+from benchmarks.calibration import defaults as calibration
 from jaxregret.analysis import checks
 
 

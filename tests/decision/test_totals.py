@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks import calibration
+from benchmarks.calibration import defaults as calibration
 from jaxregret.model import spread, strata
 from jaxregret.model.records import Arms
 
