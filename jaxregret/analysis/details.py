@@ -13,7 +13,7 @@ from jaxregret.model.records import Campaign, Decision
 def details_of(
     campaigns: Campaign, shape_follows: HostArray, decision: Decision, method: Method
 ) -> Details:
-    """`shape_follows` marks the campaigns whose `rate_shape` moves with their `alpha_price`."""
+    """`shape_follows` is how far each campaign's `rate_shape` moves with its `alpha_price`."""
     profit, cost = decision.expected_profit, campaigns.cost
     others = np.where(np.eye(cost.shape[1], dtype=bool), -np.inf, profit[:, None, :])
 

@@ -12,7 +12,7 @@ from jaxregret.batch.ladder import FAST_CHUNK, climb
 from jaxregret.decision.decide import decide_campaign
 from jaxregret.decision.posterior import Posterior
 from jaxregret.model.arrays import ArrayLike, HostArray
-from jaxregret.model.default_priors import is_completed
+from jaxregret.model.default_priors import following_if_completed
 from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior
 from jaxregret.model.settings import Axis, Range, axes_of, by_position, with_settings
 
@@ -92,7 +92,7 @@ def to_vary(
     campaigns = as_campaigns(arms, prior, cost, margin, lift)
     indices = [str(arm) for arm in range(campaigns.cost.shape[1])]
     axes = by_position(axes_of(vary, keyword), indices, keyword)
-    return campaigns, is_completed(campaigns.arms, campaigns.prior), axes
+    return campaigns, following_if_completed(campaigns.arms, campaigns.prior), axes
 
 
 class MeanRegret:

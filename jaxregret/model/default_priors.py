@@ -1,7 +1,7 @@
 """Priors from a campaign's own pooled arms, for users who give none. NumPy only.
 
-Each prior is worth one buyer at the pooled figures, so every mean is finite and the currency does
-not matter. `docs/model.md` gives the recipe and its calibration.
+Each prior is worth a buyer or a few at the pooled figures, so every mean is finite and the currency
+does not matter. `docs/model.md` gives the recipe and its calibration.
 """
 
 import numpy as np
@@ -11,13 +11,18 @@ from jaxregret.model.records import Arms, Prior
 from jaxregret.model.spread import ASSUMED_SHAPE, relative_variance
 
 
-def price_shape(arms: Arms, revenue_squares: HostArray) -> HostArray:
-    """Each arm's `alpha_price` by moments, which carry the variance of large orders, or an assumed one."""
+def _pooled_spread(arms: Arms, revenue_squares: HostArray) -> HostArray:
+    """The variance of all buyers' amounts over their squared mean, `[..., 1]`."""
     buyers, revenue, squares = (
         np.sum(field, axis=-1, keepdims=True) for field in (*arms[1:], revenue_squares)
     )
     # One buyer's worth of exponential spread keeps the shape finite when all prices are equal.
-    pooled = (1 + buyers * relative_variance(buyers, revenue, squares)) / np.maximum(buyers, 1)
+    return (1 + buyers * relative_variance(buyers, revenue, squares)) / np.maximum(buyers, 1)
+
+
+def price_shape(arms: Arms, revenue_squares: HostArray) -> HostArray:
+    """Each arm's `alpha_price` by moments, which carry the variance of large orders, or an assumed one."""
+    pooled = _pooled_spread(arms, revenue_squares)
     own = arms.buyers * relative_variance(arms.buyers, arms.revenue, revenue_squares)
     freedom = np.maximum(arms.buyers - 1, 0)
     # A calmer arm may just have missed the large orders, the more so the wilder prices are. So it
@@ -26,6 +31,15 @@ def price_shape(arms: Arms, revenue_squares: HostArray) -> HostArray:
     calmer = (weight * pooled + own) / (weight + freedom)
     wilder = own / np.maximum(freedom - 3, np.maximum(freedom / 2, 1))
     return otherwise(1 / np.maximum(calmer, wilder), ASSUMED_SHAPE)
+
+
+def price_weight(arms: Arms, revenue_squares: HostArray) -> HostArray:
+    """How many buyers the prior on the mean price is worth, `[..., 1]`.
+
+    A few wild prices usually fall short of their mean, so a small arm would look worse than it is.
+    This many of them say as much as one exponential price does, which is enough to offset that.
+    """
+    return np.fmax(_pooled_spread(arms, revenue_squares), 1)
 
 
 def otherwise(values: HostArray, default: HostArray | float) -> HostArray:
@@ -48,20 +62,32 @@ def complete(given: Prior, arms: Arms, revenue_squares: HostArray, price: float 
         odds_against = np.maximum(customers - buyers, 0.5) / np.maximum(buyers, 0.5)
         alpha = otherwise(alpha, 1.0)
         alpha_price = otherwise(alpha_price, price_shape(arms, revenue_squares))
+        weight, is_open = price_weight(arms, revenue_squares), np.isnan(beta_price)
+        typical = np.where(revenue > 0, revenue / buyers, price)
         return Prior(
             alpha=alpha,
             beta=otherwise(beta, alpha * odds_against),
             alpha_price=alpha_price,
-            beta_price=otherwise(beta_price, np.where(revenue > 0, revenue / buyers, price)),
-            rate_shape=otherwise(rate_shape, alpha_price + np.isnan(beta_price)),
+            beta_price=otherwise(beta_price, weight * typical),
+            rate_shape=otherwise(
+                rate_shape, np.where(is_open, 1 + weight * alpha_price, alpha_price)
+            ),
         )
 
 
-def is_completed(arms: Arms, prior: Prior) -> HostArray:
-    """For which campaigns `complete` made the priors on the prices' rate, as `summarize` has it do."""
+def following(given: Prior, prior: Prior) -> HostArray:
+    """How far `rate_shape` moves with `alpha_price` in each campaign that `complete` filled in."""
+    beta_price, rate_shape = given.beta_price[:, 0], given.rate_shape[:, 0]
+    slope = (prior.rate_shape[:, 0] - np.isnan(beta_price)) / prior.alpha_price[:, 0]
+    return np.where(np.isnan(rate_shape), slope, 0)
+
+
+def following_if_completed(arms: Arms, prior: Prior) -> HostArray:
+    """`following` for priors of unknown origin. It is 0 unless they look as `summarize` makes them."""
     if prior.rate_shape is None:
-        return np.zeros(len(arms.buyers), bool)
+        return np.zeros(len(arms.buyers))
     with np.errstate(all="ignore"):
         price = arms.revenue.sum(axis=1, keepdims=True) / arms.buyers.sum(axis=1, keepdims=True)
-    made = np.isclose(prior.beta_price, price, 1e-6, 0)
-    return np.all(made & np.isclose(prior.rate_shape, 1 + prior.alpha_price, 1e-6, 0), axis=1)
+        weight = prior.beta_price[:, :1] / price
+    made = np.isclose(prior.rate_shape, 1 + weight * prior.alpha_price, 1e-6, 0)
+    return np.where(made.all(axis=1), weight[:, 0], 0)

@@ -10,7 +10,7 @@ import numpy as np
 from jaxregret.caller import option
 from jaxregret.errors import InputError, figure, listed
 from jaxregret.model.arrays import HostArray
-from jaxregret.model.default_priors import complete, otherwise
+from jaxregret.model.default_priors import complete, following, otherwise
 from jaxregret.model.names import at_positions, idle_default, position
 from jaxregret.model.observed import Fault, Observed
 from jaxregret.model.records import Arms, Campaign, Cost, Lift, Prior
@@ -59,7 +59,7 @@ class Experiment(NamedTuple):
     """Campaigns that are ready to decide.
 
     Attributes:
-        shape_follows: Where `rate_shape` was left out, and so moves with `alpha_price`.
+        shape_follows: How far `rate_shape` moves with `alpha_price`: 0 unless it was left out.
         shape_is_guess: Where `alpha_price` is assumed, or estimated from totals.
         is_unpriced: Whether figures are in conversions, against which no cost can be set.
         given: The priors that did not come from the data, and NaN for the others.
@@ -251,11 +251,11 @@ def resolve(
 
     faults: defaultdict[int, list[str]] = defaultdict(list)
     guessed = set(observed.unreadable_priors)
-    following = (fault for fault in merger.prior_faults(prior) if fault[0] not in guessed)
-    for campaign, reason in (*observed.faults, *following):
+    ensuing = (fault for fault in merger.prior_faults(prior) if fault[0] not in guessed)
+    for campaign, reason in (*observed.faults, *ensuing):
         faults[campaign].append(reason)
     campaigns = Campaign(observed.arms, prior, cost, margin, cost_sd, lift)
-    shape_follows = np.isnan(given.rate_shape[:, 0])
+    shape_follows = following(given, prior)
     is_unpriced = assumptions.price is None and bool(np.any(observed.is_conversions))
     return Experiment(
         observed,

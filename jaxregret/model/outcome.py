@@ -80,7 +80,7 @@ class Outcome(NamedTuple):
 
     actions: Actions
     campaign: Campaign
-    shape_follows: bool
+    shape_follows: float
     decision: Decision
     details: Details
     checks: Sequence[Check]
@@ -121,7 +121,7 @@ class Outcome(NamedTuple):
     @property
     def free_inputs(self) -> list[str]:
         """The inputs, costs aside, that the user could have set otherwise."""
-        hidden = {"rate_shape": self.shape_follows, "margin": self.campaign.margin == 1}
+        hidden = {"rate_shape": self.shape_follows > 0, "margin": self.campaign.margin == 1}
         order = (*self.campaign.prior._fields, "margin", "lift_mean", "lift_sd")
         return [name for name in order if name in self.details.slopes and not hidden.get(name)]
 

@@ -115,7 +115,7 @@ def current(campaigns: Campaign, name: str) -> AnyArray:
 def with_settings(
     campaigns: Campaign, shape_follows: AnyArray, settings: Mapping[str, AnyArray]
 ) -> Campaign:
-    """Replace inputs, in every arm. Where `shape_follows`, `rate_shape` moves with `alpha_price`."""
+    """Replace inputs, in every arm. `rate_shape` moves by `shape_follows` times what `alpha_price` does."""
     arms, prior, cost = campaigns.cost.shape[-1], campaigns.prior, campaigns.cost
     by_arm = {name: values[..., None] * np.ones(arms) for name, values in settings.items()}
     for name, values in by_arm.items():
