@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-PARTS = ("defaults", "learned")
+PARTS = ("defaults", "learned", "segments")
 
 
 def tables(data):

@@ -1,4 +1,4 @@
-"""What learned priors are worth: realised regret, the winner's curse, and segments."""
+"""What learned priors are worth: realised regret, the winner's curse, and breakthroughs."""
 
 import csv
 
@@ -7,10 +7,9 @@ import numpy as np
 
 import jaxregret as jr
 from benchmarks.timing import seconds
-from jaxregret.analysis.learning import fit_segments
 from jaxregret.batch.campaigns import as_campaigns
-from jaxregret.decision.lift import quick_profit
-from jaxregret.model.default_priors import complete
+from jaxregret.decision.exceptions import quick_profit
+from jaxregret.model.spread import squares_at
 
 COST = np.array([0, 0.05])
 
@@ -69,29 +68,34 @@ def upworthy_ratios(folder, splits):
     return totals[:, 0] / totals[:, 1]
 
 
-def segment_regrets(lift_sd, tables):
-    """Realised regret over tables of 20 segments: each decided alone, and all borrowing."""
-    rng, cost, found = np.random.default_rng(0), [0, 0.12], []
-    for _ in range(tables):
-        customers = np.repeat(np.geomspace(200, 5000, 20).round()[:, None], 2, axis=1)
-        lifts = np.outer(rng.normal(rng.normal(0.2, 0.15), lift_sd, 20), [0, 1])
-        rate = 0.01 * np.exp(rng.normal(0, 0.4, (20, 1)) + lifts)
-        buyers = rng.binomial(customers.astype(int), rate)
-        prices = [rng.gamma(2, 25, count) for count in buyers.ravel()]
-        revenue, squares = (
-            np.reshape([np.sum(p**power) for p in prices], (20, 2)) for power in (1, 2)
-        )
-        arms, truth = jr.Arms(customers, buyers, revenue), 50 * rate - cost
-        alone = complete(jr.Prior(*np.full((5, 20, 2), np.nan)), arms, squares, price=50)
-        prior, lift, *_ = fit_segments(arms, squares)
-        shared = jr.Prior(*(np.broadcast_to(field, (20, 2)) for field in prior))
-        found.append(
-            [
-                realised_regret(truth, p)
-                for p in (profits(arms, alone, cost), profits(arms, shared, cost, lift))
-            ]
-        )
-    return np.mean(found, axis=0)
+def covers(arms, prior, lift, true_gain):
+    """For each campaign, whether the 95% interval holds the gain: it is exceeded with a middling chance."""
+    cost = np.zeros(np.shape(arms.buyers))
+    cost[:, 1] = true_gain
+    decision = jr.decide_batch(arms, prior, cost, lift=lift)
+    return (decision.status == 0) & (np.abs(decision.prob_best[:, 1] - 0.5) < 0.475)
+
+
+def with_breakthroughs(rng, count, share, level_sd=0.5):
+    """Campaigns that lift sales by about 8%, but for a share that double them; and the true gains."""
+    customers = np.repeat(rng.integers(4, 40, (count, 1)) * 1000, 2, axis=1)
+    lift = np.where(rng.random(count) < share, np.log(2), rng.normal(0.08, 0.1, count))
+    rates = rng.lognormal(np.log(0.015), level_sd, (count, 1)) * np.exp(np.outer(lift, [0, 1]))
+    price = rng.lognormal(4, 0.6 * level_sd, (count, 1))
+    buyers = rng.binomial(customers, rates)
+    revenue = rng.gamma(2 * buyers) * price / 2
+    squares = squares_at(buyers, revenue, 0.5)
+    return jr.Arms(customers, buyers, revenue), squares, np.diff(rates * price)[:, 0]
+
+
+def coverage_after(share_before, share_now, histories, level_sd=0.5):
+    """Coverage in 100 new campaigns after each history of 200, by their shares of breakthroughs."""
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(histories):
+        learned = jr.fit_priors(*with_breakthroughs(rng, 200, share_before, level_sd)[:2])
+        arms, _, gain = with_breakthroughs(rng, 100, share_now, level_sd)
+        covered.append(covers(arms, learned.prior, learned.lift, gain))
+    return np.mean(covered)
 
 
 def tables(data):
@@ -107,14 +111,15 @@ def tables(data):
             f"{seconds(lambda: jr.fit_priors(history), 1):.1f} s",
         ),
     ]
-    for label, lift_sd in (("the same lift", 0), ("lifts with sd 0.5", 0.5)):
-        alone, borrowing = segment_regrets(lift_sd, 200)
-        rows.append(
-            (
-                f"Realised regret in simulated segments with {label}: borrowing / alone",
-                f"{borrowing / alone:.2f}",
-            )
-        )
+    rows += [
+        (f"The 95% interval holds {label}", f"{coverage_after(*shares, 10, level_sd):.1%}")
+        for label, (*shares, level_sd) in {
+            "a breakthrough, where 5% of the history were": (0.05, 1, 0.5),
+            "the same, where all campaigns sell alike": (0.05, 1, 0),
+            "a breakthrough, after a history with none": (0, 1, 0.5),
+            "an ordinary campaign, where 5% of the history were breakthroughs": (0.05, 0, 0.5),
+        }.items()
+    ]
     if data:
         flat, learned = upworthy_ratios(data, 20)
         rows.append(("Upworthy, promised / delivered gain, flat priors", f"{flat:.2f}"))

@@ -21,20 +21,20 @@ def _moves(sizes: HostArray, factor: float) -> Iterator[HostArray]:
 
 
 def best_sizes(
-    value: Callable[[Sizes], float], arms: int, audience: float, finest: float
+    value: Callable[[Sizes], float], shapes: HostArray, audience: float, finest: float
 ) -> tuple[Sizes, float]:
     """The whole sizes that maximise `value`, by a pattern search down to steps of the share `finest`.
 
-    A small test can be worth less than none while a larger one pays, so all scales are tried first.
+    A small test can be worth less than none while a larger one pays, so the designs in `shapes`,
+    `[designs, arms]`, are first tried at all scales.
     """
-    known = cache(value)
+    known, arms = cache(value), shapes.shape[1]
 
     def best_of(candidates: list[HostArray]) -> Sizes:
         whole = (tuple(round(max(n, 0)) for n in sizes.tolist()) for sizes in candidates)
         return max((sizes for sizes in whole if sum(sizes) <= audience), key=known)
 
     scales = np.geomspace(1, max(audience / arms, 1), 2 + int(math.log(audience, 3)))
-    shapes = (np.ones(arms), *np.eye(arms))
     sizes = best_of([scale * shape for scale in scales for shape in shapes])
     factor = 2.0
     while factor - 1 > finest:
@@ -61,5 +61,7 @@ def plan_test_and_roll(
         rollout = lead * normal.cdf(lead / v) + v * normal.pdf(lead / v) if v else max(lead, 0)
         return lead * sizes[1] + (audience - sum(sizes)) * rollout
 
-    sizes, best = best_sizes(gain, 2, audience, finest=0.1 / audience)
+    sizes, best = best_sizes(
+        gain, np.array([[1, 1], [1, 0], [0, 1]]), audience, finest=0.1 / audience
+    )
     return sizes, audience * float(mean[0]) + best

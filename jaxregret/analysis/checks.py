@@ -157,7 +157,7 @@ def _prior_conflict(experiment: Experiment, arms: Arms) -> Iterator[Finding]:
     conflicts = [
         ("mean price", revenue / buyers, shape * scale / rate_shape, noise, 1 / rate_shape)
     ]
-    if lift is not None:
+    if lift is not None and lift.exceptions is None:  # Else such data is taken as an exception.
         level, noise = revenue / customers, noise + 1 / buyers
         conflicts.append(
             ("lift", level / level[0], np.exp(lift.mean.T), noise + noise[0], lift.sd**2)

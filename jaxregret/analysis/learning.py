@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,25 +15,39 @@ from jaxregret.decision.boundary import on_the_host
 from jaxregret.decision.evidence import log_evidence
 from jaxregret.decision.lift import LOOSEST, log_moments, widest_sd
 from jaxregret.errors import InputError
-from jaxregret.model.arrays import ArrayLike, HostArray
+from jaxregret.model.arrays import AnyArray, ArrayLike, HostArray
+from jaxregret.model.conjugate import mean_price
 from jaxregret.model.default_priors import price_shape
-from jaxregret.model.records import Arms, Lift, Prior
+from jaxregret.model.records import USUAL_EXCEPTIONS, Arms, Lift, Prior
 from jaxregret.model.spread import history_shape
 
 FEWEST_CAMPAIGNS = 5
 _BLOCK = 2048  # Campaigns in one compiled call, and in the sample that finds the neighbourhood.
+_SMALL_BLOCK = 64  # For a table's segments, or a short history.
 _MOST_STEPS, _MOST_HALVINGS = 200, 30
 _SETTLED = 1e-3  # The log likelihood that a full step would still gain.
 # Where every price is the same the likelihood grows without end, so two shapes have ceilings.
 _LARGEST_PRICE_SHAPE, _LARGEST_RATE_SHAPE = 1e4, 1e6
-_GUESS_SD = (
-    3.0  # A weak normal prior around the first guess, in logs, keeps short histories finite.
-)
+# Where prices differ a hundredfold, the best prior would have no mean. This weight keeps a variance.
+_LEAST_PRICE_WEIGHT = 1.0
+# Segments are picked for being different, so more of them are exceptions than campaigns are.
+_SEGMENT_EXCEPTIONS = 0.2
+# A weak normal prior around the first guess, in logs, keeps short histories finite.
+_GUESS_SD = 3.0
 
 _LBFGS = optax.scale_by_lbfgs(memory_size=15)
 
-# From free parameters and fixed figures to priors. The last parameter sets the lift's sd.
-Model = Callable[[Array, Any], tuple[Prior, Lift]]
+
+class _Usual(NamedTuple):
+    """Each arm's odds of buying, mean price and price shape, around which a fit starts."""
+
+    odds: AnyArray
+    price: AnyArray
+    shape: AnyArray
+
+
+# From free parameters and usual figures to priors. They start with the five of `_priors`.
+Model = Callable[[Array, _Usual], tuple[Prior, Lift]]
 
 
 class Learned(NamedTuple):
@@ -45,66 +59,62 @@ class Learned(NamedTuple):
     iterations: int
 
 
-def _capped(log_value: Array, ceiling: float) -> Array:
-    return 1 / (jnp.exp(-log_value) + 1 / ceiling)
-
-
-def _prior(buyers: Array, odds: Array, price_weight: Array, price: Array, shape: Array) -> Prior:
+def _prior(buyers: Array, odds: Array, price_weight: Array, price: Array, shape: AnyArray) -> Prior:
     """Priors from their means, and the weight of each."""
-    return Prior(
-        *jnp.broadcast_arrays(
-            buyers, buyers / odds, shape, price * price_weight / shape, 1 + price_weight
-        )
-    )
+    return Prior(buyers, buyers / odds, shape, price * price_weight / shape, 1 + price_weight)
 
 
-def _lift_sd(free: Array, prior: Prior) -> Array:
-    return LOOSEST * widest_sd(prior) * jax.nn.sigmoid(free[-1])
+def _priors(free: Array, usual: _Usual) -> tuple[Prior, Array]:
+    """Priors and the lift's sd. `free` sets that sd, two weights, and factors on the usual figures."""
+    buyers, weight, odds, price = jnp.exp(free[1:5])
+    weight = _LEAST_PRICE_WEIGHT + 1 / (1 / weight + 1 / _LARGEST_RATE_SHAPE)
+    fields = _prior(buyers, odds * usual.odds, weight, price * usual.price, usual.shape)
+    prior = Prior(*jnp.broadcast_arrays(*fields))
+    return prior, LOOSEST * widest_sd(prior) * jax.nn.sigmoid(free[0])
 
 
-def _history(free: Array, shape: Array) -> tuple[Prior, Lift]:
-    """All arms share their priors. The prices' `shape` is `[arms]`."""
-    buyers, odds, price = jnp.exp(free[:3])
-    prior = _prior(buyers, odds, _capped(free[3], _LARGEST_RATE_SHAPE), price, shape)
-    return prior, Lift(free[4] * (jnp.arange(len(shape)) > 0), _lift_sd(free, prior))
+def _history(free: Array, usual: _Usual) -> tuple[Prior, Lift]:
+    """All arms share their priors, and the usual lift is free."""
+    prior, sd = _priors(free, usual)
+    return prior, Lift(free[5] * (jnp.arange(len(prior.alpha)) > 0), sd, USUAL_EXCEPTIONS)
 
 
-def _segments(free: Array, whole: tuple[Array, Array, Array]) -> tuple[Prior, Lift]:
-    """Each arm centres on its own figures in the whole table, and only the spreads are free."""
-    odds, price, shape = whole
-    prior = _prior(jnp.exp(free[0]), odds, _capped(free[1], _LARGEST_RATE_SHAPE), price, shape)
+def _segments(free: Array, usual: _Usual) -> tuple[Prior, Lift]:
+    """The arms differ as they do in the whole table."""
+    prior, sd = _priors(free, usual)
     level = log_moments(prior)[0]
-    return prior, Lift(level - level[0], _lift_sd(free, prior))
+    return prior, Lift(level - level[0], sd, _SEGMENT_EXCEPTIONS)
 
 
 @partial(jax.jit, static_argnames="model")
 @partial(jax.value_and_grad, argnums=1)
-def _block_loss(model: Model, free: Array, fixed: Any, arms: Arms, weights: Array) -> Array:
-    return -jnp.sum(weights * jax.vmap(log_evidence, (0, None, None))(arms, *model(free, fixed)))
+def _block_loss(model: Model, free: Array, usual: _Usual, arms: Arms, weights: Array) -> Array:
+    return -jnp.sum(weights * jax.vmap(log_evidence, (0, None, None))(arms, *model(free, usual)))
 
 
 @jax.jit
 @jax.value_and_grad
 def _penalty(free: Array, guess: Array) -> Array:
     # Flat on the lift's sd itself, which keeps it off the boundary where a few campaigns put it.
-    boundary = jax.nn.softplus(free[-1]) + jax.nn.softplus(-free[-1])
-    return jnp.sum(((free - guess)[:-1] / _GUESS_SD) ** 2) / 2 + boundary
+    boundary = jax.nn.softplus(free[0]) + jax.nn.softplus(-free[0])
+    return jnp.sum(((free - guess)[1:] / _GUESS_SD) ** 2) / 2 + boundary
 
 
 def _maximise(
-    model: Model, guess: HostArray, fixed: Any, arms: Arms
+    model: Model, guess: HostArray, usual: _Usual, arms: Arms
 ) -> tuple[HostArray, bool, int]:
     """L-BFGS on a random block of the campaigns, and then on all with the curvature it has learned."""
     total = len(arms.customers)
+    block = _SMALL_BLOCK if total <= _SMALL_BLOCK else _BLOCK
     order = np.random.default_rng(0).permutation(total)
 
     def loss(free: HostArray, count: int) -> tuple[float, HostArray]:
         parts = [_penalty(free, guess)]
-        for start in range(0, count, _BLOCK):
-            rows = np.arange(start, start + _BLOCK)
+        for start in range(0, count, block):
+            rows = np.arange(start, start + block)
             parts.append(
                 _block_loss(
-                    model, free, fixed, take(arms, order[rows % total]), 1.0 * (rows < count)
+                    model, free, usual, take(arms, order[rows % total]), 1.0 * (rows < count)
                 )
             )
         value, slope = (np.sum(column, axis=0) / count for column in zip(*parts, strict=True))
@@ -174,29 +184,39 @@ def fit_priors(arms: Arms, revenue_squares: ArrayLike | None = None) -> Learned:
     squares = None if revenue_squares is None else np.asarray(revenue_squares, float)
     shape = min(history_shape(arms, squares)[0], _LARGEST_PRICE_SHAPE)
     odds = buyers.sum() / max(customers.sum() - buyers.sum(), 0.5)
-    guess = np.array([*np.log([3, odds, revenue.sum() / buyers.sum(), 10]), 0, -1])
-    fixed = np.full(buyers.shape[1], shape)
+    usual = _Usual(odds, revenue.sum() / buyers.sum(), np.full(buyers.shape[1], shape))
+    guess = np.array([-1, *np.log([3, 10]), 0, 0, 0])
     with on_the_host():
-        free, converged, steps = _maximise(_history, guess, fixed, arms)
-        prior, lift = jax.device_get(jax.jit(_history)(free, fixed))
-    lift = _with_uncertain_mean(Lift(float(lift.mean[1]), lift.sd), arms, prior.alpha_price)
+        free, converged, steps = _maximise(_history, guess, usual, arms)
+        prior, lift = jax.device_get(jax.jit(_history)(free, usual))
+    lift = Lift(float(lift.mean[1]), lift.sd, USUAL_EXCEPTIONS)
+    lift = _with_uncertain_mean(lift, arms, prior.alpha_price)
     return Learned(Prior(*(float(field[0]) for field in prior)), lift, converged, steps)
+
+
+def _like_with_like(arms: Arms) -> Arms:
+    """The whole table, with the same mix of segments in every arm. Pooled arms differ by their mix.
+
+    The weights are Mantel and Haenszel's: a segment counts by the harmonic mean of its arms' sizes.
+    """
+    customers = np.maximum(arms.customers, 1e-6)
+    weights = 1 / np.mean(1 / customers, axis=1, keepdims=True) / customers
+    return Arms(*(np.sum(weights * field, axis=0) for field in (customers, *arms[1:])))
 
 
 def fit_segments(arms: Arms, revenue_squares: HostArray) -> Learned:
     """Priors by arm that let the segments of one test borrow from the whole, as far as they agree."""
-    whole = Arms(*(field.sum(axis=0) for field in arms))
-    typical = whole.revenue.sum() / whole.buyers.sum()
+    pooled, whole = Arms(*(field.sum(axis=0) for field in arms)), _like_with_like(arms)
+    shape = price_shape(pooled, revenue_squares.sum(axis=0))
+    typical = pooled.revenue.sum() / pooled.buyers.sum()
     odds = (whole.buyers + 0.5) / (whole.customers - whole.buyers + 0.5)
-    shape = price_shape(whole, revenue_squares.sum(axis=0))
-    fixed = odds, (np.maximum(whole.revenue, 0) + typical) / (whole.buyers + 1), shape
+    usual = _Usual(odds, (np.maximum(whole.revenue, 0) + typical) / (whole.buyers + 1), shape)
+    guess = np.array([-1, *np.log([10, 30]), 0, 0])
     with on_the_host():
-        free, converged, steps = _maximise(
-            _segments, np.array([np.log(10), np.log(30), -1]), fixed, arms
-        )
-        prior, lift = jax.device_get(jax.jit(_segments)(free, fixed))
+        free, converged, steps = _maximise(_segments, guess, usual, arms)
+        prior, lift = jax.device_get(jax.jit(_segments)(free, usual))
     # No segment can be surer of an arm's level than the whole table is.
-    buyers = 1 / (1 / prior.alpha + 1 / (whole.buyers + 1))
-    weight = 1 / (1 / (prior.rate_shape - 1) + 1 / (shape * (whole.buyers + 1)))
-    prior = Prior(buyers, buyers / odds, shape, fixed[1] * weight / shape, 1 + weight)
+    buyers = 1 / (1 / prior.alpha + 1 / (pooled.buyers + 1))
+    weight = 1 / (1 / (prior.rate_shape - 1) + 1 / (shape * (pooled.buyers + 1)))
+    prior = _prior(buyers, prior.alpha / prior.beta, weight, mean_price(prior), shape)
     return Learned(prior, _with_uncertain_mean(lift, arms, shape), converged, steps)

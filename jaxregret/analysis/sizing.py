@@ -1,7 +1,7 @@
 """Whether more testing pays, and how much of it."""
 
 import math
-from functools import partial
+from functools import lru_cache
 from statistics import fmean, stdev
 
 import jax
@@ -9,22 +9,24 @@ import numpy as np
 
 from jaxregret.analysis.allocation import Sizes, best_sizes
 from jaxregret.decision.boundary import on_the_host
+from jaxregret.decision.drift import comparable_sizes
 from jaxregret.decision.preposterior import (
-    coupled_truths,
     net_value,
     simulated_gains,
     value_of_sample,
 )
+from jaxregret.decision.sampling import Draws, coupled_sample
 from jaxregret.errors import InputError
-from jaxregret.model.arrays import AnyArray
+from jaxregret.model.arrays import AnyArray, HostArray
 from jaxregret.model.outcome import Sizing
 from jaxregret.model.records import Campaign, Decision
 
 _MOST_ARMS = 10
 _FINEST_STEP = 0.02  # The value is so flat near its peak that this leaves 0.01% of it.
 _SUM_ERROR = 5e-3  # The sum's error as a share of the test's gross value; see the tests.
-# Testing the best action alone forgoes nothing, so some test is nearly always worth a trifle.
-_TRIVIAL = 1e-4  # As a share of the sum of the regrets.
+_TRIVIAL = (
+    1e-4  # A test that earns less than this share of the summed regrets is not worth running.
+)
 _TRUTHS, _REPEATS = 4096, 32
 
 
@@ -36,27 +38,35 @@ def size_test(campaign: Campaign, decision: Decision, audience: float) -> Sizing
 
     def net(sizes: Sizes, gain: AnyArray) -> float:
         value = net_value(gain, decision.expected_profit, np.array(sizes), audience)
-        return float(value) if any(sizes) else 0.0
+        return float(value) if np.count_nonzero(sizes) > 1 else 0.0
 
-    def gains(sizes: Sizes, seed: int, truths: AnyArray = None) -> AnyArray:
-        truth_key, test_key = jax.random.split(jax.random.key(seed))
-        truths = coupled_truths(truth_key, campaign, _TRUTHS) if truths is None else truths
-        return simulated_gains(test_key, campaign, truths, np.array(sizes, float))
+    def comparable(sizes: Sizes) -> HostArray:
+        return np.round(
+            comparable_sizes(campaign, decision.expected_profit, np.array(sizes, float))
+        )
 
-    search = partial(best_sizes, arms=len(forgone), audience=audience)
+    @lru_cache(maxsize=1)
+    def truths(seed: int) -> Draws:
+        return coupled_sample(jax.random.key(2 * seed), campaign, num_samples=_TRUTHS)
+
+    def summed(sizes: Sizes) -> float:
+        return net(sizes, value_of_sample(campaign, comparable(sizes)))
+
+    def simulated(sizes: Sizes, seed: int = 0) -> float:
+        key = jax.random.key(2 * seed + 1)
+        return net(sizes, np.mean(simulated_gains(key, campaign, truths(seed), comparable(sizes))))
+
+    # All arms, and the best one beside each rival.
+    alone = np.eye(arms)
+    shapes = np.vstack([np.ones(arms), np.delete(alone, decision.best, 0) + alone[decision.best]])
     with on_the_host():
         if campaign.lift is None:
-            sizes, value = search(
-                lambda n: net(n, value_of_sample(campaign, np.array(n, float))), finest=_FINEST_STEP
-            )
+            sizes, value = best_sizes(summed, shapes, audience, _FINEST_STEP)
             error = _SUM_ERROR * (value + forgone @ sizes)
         else:
-            truths = coupled_truths(jax.random.key(0), campaign, _TRUTHS)
-            sizes, _ = search(
-                lambda n: net(n, np.mean(gains(n, 0, truths))), finest=10 * _FINEST_STEP
-            )
+            sizes, _ = best_sizes(simulated, shapes, audience, 10 * _FINEST_STEP)
             # The search favours lucky noise, so its winner is valued afresh.
-            values = [net(sizes, np.mean(gains(sizes, seed))) for seed in range(1, _REPEATS + 1)]
+            values = [simulated(sizes, seed) for seed in range(1, _REPEATS + 1)]
             value, error = fmean(values), stdev(values) / math.sqrt(_REPEATS)
     perfect = float(decision.regret[decision.best] * audience)
     if value <= max(2 * error, _TRIVIAL * decision.regret.sum() * audience):

@@ -43,6 +43,7 @@ class HasPriors(Protocol):
 
 CostLike: TypeAlias = SupportsFloat | Cost | HasUnitCost | Mapping[str, float]
 Costs: TypeAlias = CostLike | Mapping[Any, CostLike | tuple[float, float]]
+PriorsLike: TypeAlias = HasPriors | Prior | PathLike | Mapping[str, Any]
 Decimal: TypeAlias = Literal["point", "comma"]
 Names: TypeAlias = str | Sequence[str]
 Labels: TypeAlias = str | Sequence[object]
@@ -54,7 +55,7 @@ class Options(TypedDict, total=False):
 
     cost: Costs | None
     margin: float | str | None
-    priors: HasPriors | Prior | PathLike | Mapping[str, Any] | None
+    priors: PriorsLike | None
     set: Mapping[str, float] | None
     price: float | None
     arm: str | None

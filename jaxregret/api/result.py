@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxregret.api.options import PEOPLE, check_audience, check_files, choice, output_path
 from jaxregret.api.results import Chart, FrozenDict
-from jaxregret.api.sizing import FurtherTest
+from jaxregret.api.sizing import FurtherTest, further_test
 from jaxregret.api.sweeps import Sweepable
 from jaxregret.caller import caller, option
 from jaxregret.errors import InputError
@@ -78,14 +78,7 @@ class Result(Sweepable):
     def size(self, audience: float) -> FurtherTest:
         """Whether more testing pays, where `audience` customers are left for the test and the rollout."""
         sizing = self._sizing(PEOPLE.check(audience, option("audience")))
-        return FurtherTest(
-            verdict="test_more" if sizing.more_customers.any() else "act",
-            best_action=self.best_action,
-            more_customers=_keyed(self._actions, sizing.more_customers),
-            value_of_test=sizing.value_of_test,
-            value_of_perfect_information=sizing.value_of_perfect_information,
-            error=sizing.error,
-        )
+        return further_test(self._actions, self.best_action, sizing)
 
     def plot(self, kind: Literal["gain", "cost", "tornado"] = "gain") -> Chart:
         """The gain's distribution, regret against cost, or what each input does to the regret."""

@@ -1,20 +1,30 @@
 """How large a test should be."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias, overload
 
 import numpy as np
 
 from jaxregret.analysis.allocation import plan_test_and_roll
-from jaxregret.api.options import PEOPLE, public
-from jaxregret.api.results import Figures
+from jaxregret.api.experiments import assumptions_of, one_campaign
+from jaxregret.api.options import PEOPLE, Costs, Options, PriorsLike, public, refuse_without
+from jaxregret.api.results import Figures, FrozenDict
 from jaxregret.caller import option
 from jaxregret.errors import InputError, shown
 from jaxregret.model.arrays import HostArray
+from jaxregret.model.experiment import Assumptions
+from jaxregret.model.names import folded
+from jaxregret.model.observed import PAIR, Actions, Observed
+from jaxregret.model.outcome import Sizing
+from jaxregret.model.records import Arms, Prior, Status
 from jaxregret.model.rules import Rule
 from jaxregret.report.json_values import plain
 
+ByArm: TypeAlias = float | Sequence[float]
+
+_FIXED_PRICE_SHAPE = 1e4  # Prices that are within 1% of one another.
 _MEAN = Rule("a number from -1e30 to 1e30", -1e30, 1e30)
 _SPREAD = Rule("a number from 1e-30 to 1e30", 1e-30, 1e30)
 
@@ -47,6 +57,52 @@ class FirstTest(Figures):
         return plain(vars(self))
 
 
+def further_test(actions: Actions, best_action: str, sizing: Sizing) -> FurtherTest:
+    """A sizing, under the actions' names."""
+    return FurtherTest(
+        verdict="test_more" if sizing.more_customers.any() else "act",
+        best_action=best_action,
+        more_customers=FrozenDict(actions.keyed(sizing.more_customers.tolist())),
+        value_of_test=sizing.value_of_test,
+        value_of_perfect_information=sizing.value_of_perfect_information,
+        error=sizing.error,
+    )
+
+
+def _at_one_price(assumptions: Assumptions) -> Assumptions:
+    """Priors that were learned from conversions alone, with what a conversion is worth."""
+    if assumptions.learned is None or not math.isnan(assumptions.learned[0].beta_price):
+        return assumptions
+    if assumptions.price is None and assumptions.has_cost:
+        raise InputError(
+            f"These priors know only conversions, so a cost needs {option('price')}: what one is worth."
+        )
+    prior, lift = assumptions.learned
+    prices = _FIXED_PRICE_SHAPE, assumptions.price or 1, _FIXED_PRICE_SHAPE + 1
+    return replace(assumptions, learned=(Prior(*prior[:2], *prices), lift), price=None)
+
+
+def _from_priors(audience: float, options: Options) -> FurtherTest:
+    """A first test is a further one, after a test without customers."""
+    assumptions = _at_one_price(assumptions_of(options))
+    named = [name for name in assumptions.costs if folded(name) not in ("", "control", *PAIR.names)]
+    actions = Actions(("control", *named)) if named else PAIR
+    nothing = np.zeros((1, len(actions.names)))
+    observed = Observed(actions, Arms(nothing, nothing, nothing), nothing, np.array([1]), {})
+    campaigns = one_campaign(observed, assumptions).campaigns
+
+    from jaxregret.analysis.methods import EXACT
+    from jaxregret.analysis.sizing import size_test
+    from jaxregret.batch.campaigns import take
+
+    campaign, decision = take((campaigns, EXACT.decide(campaigns)), 0)
+    if decision.status != Status.OK:
+        raise InputError(f"There is no answer: {Status(decision.status).message}.")
+    return further_test(
+        actions, actions.names[decision.best], size_test(campaign, decision, audience)
+    )
+
+
 def _by_arm(value: object, rule: Rule, keyword: str) -> HostArray:
     values = np.atleast_1d(np.asarray(value, object))
     if value is None or values.shape not in ((1,), (2,)):
@@ -57,26 +113,56 @@ def _by_arm(value: object, rule: Rule, keyword: str) -> HostArray:
     return np.broadcast_to([rule.check(one, option(keyword)) for one in values], 2)
 
 
+@overload
+def size_first_test(audience: float, *, mean: ByArm, prior_sd: ByArm, sd: ByArm) -> FirstTest: ...
+
+
+@overload
+def size_first_test(
+    audience: float,
+    *,
+    priors: PriorsLike,
+    cost: Costs | None = None,
+    margin: float | str | None = None,
+    price: float | None = None,
+) -> FurtherTest: ...
+
+
 @public
 def size_first_test(
     audience: float,
     *,
-    mean: float | Sequence[float],
-    prior_sd: float | Sequence[float],
-    sd: float | Sequence[float],
-) -> FirstTest:
-    """Size a test before any data, by Feit and Berman's Test & Roll (2019).
+    priors: PriorsLike | None = None,
+    cost: Costs | None = None,
+    margin: float | str | None = None,
+    price: float | None = None,
+    mean: ByArm | None = None,
+    prior_sd: ByArm | None = None,
+    sd: ByArm | None = None,
+) -> FirstTest | FurtherTest:
+    """Size a test before any data.
 
-    Each arm's mean response is Normal(`mean`, `prior_sd`), and one customer's has `sd` around that.
-    Each is one value, or the control's and the test's.
+    With learned `priors`, the answer is that of `Result.size`, and `cost`, `margin` and `price` are
+    those of `analyze`. Costs by name make an arm each, beside `control`.
+
+    Otherwise it is Feit and Berman's Test & Roll (2019). Each arm's mean response is
+    Normal(`mean`, `prior_sd`), and one customer's has `sd` around that. Each is one value, or the
+    control's and the test's.
 
     >>> size_first_test(100_000, mean=0.68, prior_sd=0.03, sd=0.466476).test_size
     (2284, 2284)
     """
+    audience = PEOPLE.check(audience, option("audience"))
+    if priors is not None:
+        refuse_without(
+            f"Test & Roll, not with {option('priors')}", mean=mean, prior_sd=prior_sd, sd=sd
+        )
+        return _from_priors(audience, Options(priors=priors, cost=cost, margin=margin, price=price))
+    refuse_without(f"a test's data or {option('priors')}", cost=cost, margin=margin, price=price)
     figures = (
         _by_arm(mean, _MEAN, "mean"),
         _by_arm(prior_sd, _SPREAD, "prior_sd"),
         _by_arm(sd, _SPREAD, "sd"),
     )
-    sizes, profit = plan_test_and_roll(PEOPLE.check(audience, option("audience")), *figures)
+    sizes, profit = plan_test_and_roll(audience, *figures)
     return FirstTest(sizes, float(profit))

@@ -5,7 +5,7 @@ from typing import TypeVar
 import jax
 import numpy as np
 
-from jaxregret.decision.posterior import Posterior, check_shape
+from jaxregret.decision.posterior import Posterior, check_shape, resumed
 from jaxregret.errors import InputError
 from jaxregret.model.arrays import AnyArray, ArrayLike, HostArray
 from jaxregret.model.records import Arms, Campaign, Cost, Lift, Prior
@@ -21,13 +21,17 @@ def as_campaigns(
     lift: Lift | None = None,
 ) -> Campaign:
     """Check the shapes and broadcast, without copying. Priors and costs become `[campaigns, arms]`."""
+    if isinstance(prior, Posterior):
+
+        def convert(fields: Prior, lift: Lift | None) -> Campaign:
+            return as_campaigns(arms, Prior(*map(np.atleast_2d, fields)), cost, margin, lift)
+
+        return resumed(prior, lift, convert)
     shape = np.shape(arms.customers)
     if len(shape) != 2 or shape[1] < 2:
         raise InputError(
             f"customers has shape {shape}, but must be [campaigns, arms] with two arms or more."
         )
-
-    flat = [shape[1:]] if isinstance(prior, Posterior) else [shape[:1], shape[1:]]
 
     def spread(name: str, field: ArrayLike | None, *allowed: tuple[int, ...]) -> HostArray | None:
         """The field, broadcast to the last of its allowed shapes."""
@@ -38,7 +42,7 @@ def as_campaigns(
         return np.broadcast_to(values, allowed[-1])
 
     def prior_field(name: str, field: AnyArray) -> HostArray | None:
-        if np.shape(field) == shape[:1] and not isinstance(prior, Posterior):
+        if np.shape(field) == shape[:1]:
             field = np.asarray(field, np.float64)[:, None]
             if shape[0] == shape[1] and (field != field[0]).any():
                 raise InputError(
@@ -46,13 +50,14 @@ def as_campaigns(
                     f"arms. Write it in 2-D: {name}[None, :] for one an arm, or {name}[:, None] for "
                     "one a campaign."
                 )
-        return spread(name, field, (), *flat, (1, shape[1]), (shape[0], 1), shape)
+        return spread(name, field, (), shape[:1], shape[1:], (1, shape[1]), (shape[0], 1), shape)
 
     cost, cost_sd = cost if isinstance(cost, Cost) else (cost, None)
     if lift is not None:
         mean = lift.mean * (np.arange(shape[1]) > 0) if np.ndim(lift.mean) == 0 else lift.mean
         mean = spread("the lift's mean", mean, shape[1:], shape)
-        lift = Lift(mean, spread("the lift's sd", lift.sd, (), shape[:1]))
+        sd = spread("the lift's sd", lift.sd, (), shape[:1])
+        lift = Lift(mean, sd, spread("the lift's exceptions", lift.exceptions, (), shape[:1]))
     return Campaign(
         Arms(*(spread(name, field, shape) for name, field in zip(Arms._fields, arms, strict=True))),
         Prior(*(prior_field(*named) for named in zip(Prior._fields, prior, strict=True))),

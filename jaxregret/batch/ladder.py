@@ -10,8 +10,9 @@ from jax.sharding import Mesh
 
 from jaxregret.batch.campaigns import as_campaigns, take
 from jaxregret.batch.devices import Chunk, campaign_mesh, map_campaigns
-from jaxregret.decision.decide import Resolution, decide_campaign, has_fast_method
+from jaxregret.decision.decide import decide_campaign, has_fast_method
 from jaxregret.decision.posterior import Posterior
+from jaxregret.decision.resolutions import Resolution
 from jaxregret.decision.sensitivity import campaign_sensitivity
 from jaxregret.model.arrays import ArrayLike, HostArray
 from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior, Sensitivity, Status
@@ -109,7 +110,7 @@ def decide_batch(
             campaigns as arms, write `[campaigns, 1]` or `[1, arms]`. A `Posterior` is per arm.
         cost: `[arms]` or `[campaigns, arms]`, or a `Cost` of two such.
         margin: A scalar or `[campaigns]`.
-        lift: Its `mean` a scalar or shaped like `cost`, and its `sd` like `margin`.
+        lift: Its `mean` a scalar or shaped like `cost`, and its other fields like `margin`.
         chunk_size: The most campaigns in one compiled call. The default suits the device.
         mesh: The devices to use. Across hosts, every process makes the same call.
 

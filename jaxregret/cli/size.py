@@ -9,9 +9,11 @@ from jaxregret.cli import options
 from jaxregret.cli.terminal import Terminal
 from jaxregret.errors import InputError
 
+_USUAL_FILE = Path("input.json")
 _EPILOG = """\b
 Examples:
   jaxregret size input.json --audience 1000000
+  jaxregret size --audience 100000 --priors priors.json --cost 0.1 --margin 0.4
   jaxregret size --audience 100000 --mean 0.68 --prior-sd 0.03 --sd 0.466476
 """
 
@@ -47,9 +49,11 @@ Examples:
 def command(terminal: Terminal, /, file: Path | None, audience: Any, **given: Any) -> Any:
     """Is more testing worth it, and how much?
 
-    With FILE (by default input.json), find the further test that earns the most over the audience,
-    counting what the test itself forgoes. With --mean, --prior-sd and --sd instead, size a first
-    test by Feit and Berman's Test & Roll. Each takes one value, or control,test.
+    With FILE (by default input.json, if there is one), find the further test that earns the most
+    over the audience, counting what the test itself forgoes.
+
+    Without one, size a first test: from --priors, --cost and --margin, or from --mean, --prior-sd
+    and --sd by Feit and Berman's Test & Roll. Each of those three takes one value, or control,test.
     """
     from jaxregret.api.deciding import analyze
     from jaxregret.api.options import check_audience, refuse_without
@@ -57,10 +61,17 @@ def command(terminal: Terminal, /, file: Path | None, audience: Any, **given: An
 
     check_audience(audience)
     terminal.start(accelerate=False)
-    first = {key: given.pop(key) for key in ("mean", "prior_sd", "sd")}
-    if not any(first.values()):
-        return analyze(file or "input.json", **given).size(audience).to_dict()
-    if file is not None:
-        raise InputError("--mean, --prior-sd and --sd size a first test, and take no FILE.")
+    normal = {key: given.pop(key) for key in ("mean", "prior_sd", "sd")}
+    if any(normal.values()):
+        if file is not None:
+            raise InputError("--mean, --prior-sd and --sd size a first test, and take no FILE.")
+    elif file is not None or given["priors"] is None:
+        return analyze(file or _USUAL_FILE, **given).size(audience).to_dict()
+    elif _USUAL_FILE.exists():
+        terminal.tell(
+            [f"This goes on from {_USUAL_FILE}. Size a first test in a folder without it."]
+        )
+        return analyze(_USUAL_FILE, **given).size(audience).to_dict()
+    money = {key: given.pop(key) for key in ("priors", "cost", "margin", "price")}
     refuse_without("a FILE, not with a first test", **given)
-    return size_first_test(audience, **first).to_dict()
+    return size_first_test(audience, **normal, **money).to_dict()

@@ -1,7 +1,7 @@
 """The exact decision."""
 
 from functools import partial
-from typing import Literal, NamedTuple, get_args
+from typing import get_args
 
 import jax
 import jax.numpy as jnp
@@ -9,48 +9,18 @@ from jax import Array
 
 from jaxregret.decision.boundary import entry, guarded
 from jaxregret.decision.exact import coupled, pair, panels, uncertain_cost
-from jaxregret.decision.exact.panels import Grid
-from jaxregret.decision.lift import Kernel
 from jaxregret.decision.posterior import Posterior, as_campaign
-from jaxregret.decision.verdict import Integrals, Law, Tolerance, conclude, with_trust
+from jaxregret.decision.resolutions import (
+    FAST_TOLERANCE,
+    FLOAT32_TOLERANCE,
+    SETTINGS,
+    Resolution,
+    couple,
+)
+from jaxregret.decision.verdict import Integrals, Law, conclude, with_trust
 from jaxregret.errors import InputError
 from jaxregret.model.arrays import ArrayLike
 from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior
-
-Resolution = Literal["fast", "standard", "fine", "finest"]
-
-
-class _Setting(NamedTuple):
-    """A resolution's tolerance and its grids. An uncertain cost nests one rule in another."""
-
-    tolerance: Tolerance
-    known_cost: Grid
-    uncertain_cost: Grid
-    lift: coupled.Resolution
-
-
-_SETTINGS = {
-    "standard": _Setting(
-        Tolerance(1e-4, 1e-3),
-        Grid(64, 7, 20.0),
-        Grid(64, 7, 20.0),
-        coupled.Resolution(Grid(64, 2, 20.0), Grid(24, 5, 20.0), 32),
-    ),
-    "fine": _Setting(
-        Tolerance(1e-6, 1e-3),
-        Grid(256, 16, 26.0),
-        Grid(256, 16, 26.0),
-        coupled.Resolution(Grid(192, 2, 24.0), Grid(64, 8, 24.0), 96),
-    ),
-    "finest": _Setting(
-        Tolerance(1e-6, 1e-3),
-        Grid(16384, 96, 28.0),
-        Grid(2048, 32, 26.0),
-        coupled.Resolution(Grid(1024, 2, 26.0), Grid(160, 12, 26.0), 320),
-    ),
-}
-_FAST_TOLERANCE = Tolerance(1e-7, 1e-6)
-_FLOAT32_TOLERANCE = Tolerance(1e-3, 1e-3)
 
 
 def decide(
@@ -96,18 +66,13 @@ def _integrate(
     resolution: Resolution, belief: Law | coupled.Mixture, cost: Cost, best: Array
 ) -> Integrals:
     if not isinstance(belief, Law):
-        return coupled.average(_SETTINGS[resolution].lift.conditional, belief, cost, best)
+        return coupled.average(SETTINGS[resolution].lift.conditional, belief, cost, best)
     if resolution == "fast":
         return pair.integrate(belief, cost.mean, best)
     if cost.sd is None:
-        return panels.integrate(_SETTINGS[resolution].known_cost, belief, cost.mean, best)
-    grid = _SETTINGS[resolution].uncertain_cost
+        return panels.integrate(SETTINGS[resolution].known_cost, belief, cost.mean, best)
+    grid = SETTINGS[resolution].uncertain_cost
     return uncertain_cost.compare(grid, panels.tabulate(grid, belief), cost, best)
-
-
-def couple(resolution: Resolution, law: Law, kernel: Kernel) -> coupled.Mixture:
-    """The posterior under a lift prior."""
-    return coupled.couple(_SETTINGS[resolution].lift, law, kernel)
 
 
 def has_fast_method(campaign: Campaign) -> bool:
@@ -122,9 +87,9 @@ def decide_campaign(campaign: Campaign, resolution: Resolution) -> Decision:
         raise InputError(f"resolution is {resolution!r}, but must be one of {list(known)}.")
     if resolution == "fast" and not has_fast_method(campaign):
         raise InputError('resolution="fast" takes two arms, known costs and no lift.')
-    tolerance = _FAST_TOLERANCE if resolution == "fast" else _SETTINGS[resolution].tolerance
+    tolerance = FAST_TOLERANCE if resolution == "fast" else SETTINGS[resolution].tolerance
     if campaign.cost.dtype == jnp.float32:
-        tolerance = _FLOAT32_TOLERANCE
+        tolerance = FLOAT32_TOLERANCE
     return conclude(
         campaign, partial(couple, resolution), partial(_integrate, resolution), tolerance
     )

@@ -1,13 +1,13 @@
 """The marginal likelihood of a campaign's data, from which priors are learned."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import gammaln
 
 from jaxregret.decision.arithmetic import stack
+from jaxregret.decision.exceptions import log_loose_evidence
 from jaxregret.decision.lift import kernel_of, log_kernel_mean, log_rise
-from jaxregret.model.conjugate import update
+from jaxregret.model.conjugate import by_arm, update
 from jaxregret.model.records import Arms, Lift, Prior
 
 
@@ -15,10 +15,11 @@ def log_evidence(arms: Arms, prior: Prior, lift: Lift) -> Array:
     """The log probability of one campaign's buyers and revenues, up to a constant.
 
     Buyers are beta-binomial, and revenue given the buyers is a scaled beta-prime variable. The lift
-    multiplies that by the kernel's mean under the posterior, over its mean under the prior.
+    multiplies that by the kernel's mean under the posterior, over its mean under the prior. An
+    exception has its own factor instead.
     """
     customers, buyers, revenue = arms
-    prior = update(jax.tree.map(jnp.zeros_like, arms), prior)
+    prior = by_arm(arms, prior)
     priced = revenue > 0
     shape, paid = prior.alpha_price * jnp.maximum(buyers, 1), jnp.where(priced, revenue, 1)
     # Stacked, the four compile as one.
@@ -31,4 +32,8 @@ def log_evidence(arms: Arms, prior: Prior, lift: Lift) -> Array:
 
     kernel = kernel_of(prior, lift)
     coupling = log_kernel_mean(update(arms, prior), kernel) - log_kernel_mean(prior, kernel)
-    return jnp.sum(bought + passed - seen + jnp.where(priced, paying, 0)) + coupling
+    either = jnp.logaddexp(
+        jnp.log1p(-lift.exceptions) + coupling,
+        jnp.log(lift.exceptions) + log_loose_evidence(arms, prior),
+    )
+    return jnp.sum(bought + passed - seen + jnp.where(priced, paying, 0)) + either

@@ -5,8 +5,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxregret.decision.boundary import entry, guarded
-from jaxregret.decision.posterior import Posterior, as_campaign, check_shape, validity
+from jaxregret.decision.drift import comparable_sizes
+from jaxregret.decision.posterior import Posterior, as_campaign, check_shape
 from jaxregret.decision.preposterior import COUNTS, future_means, net_value, value_of_sample
+from jaxregret.decision.validity import validity
+from jaxregret.errors import InputError
 from jaxregret.model.arrays import ArrayLike
 from jaxregret.model.conjugate import expected_profit, update
 from jaxregret.model.records import Arms, Campaign, Cost, Prior, Status
@@ -40,8 +43,8 @@ def value_of_test(
 ) -> Array:
     """What deciding after a further test is expected to earn over deciding now.
 
-    This is the expected value of sample information, for independent arms. A test teaches nothing
-    about an uncertain cost, so only its mean counts.
+    This is the expected value of sample information, for independent arms. Levels drift, so a test
+    teaches only through arms that run side by side. It teaches nothing about an uncertain cost.
 
     Args:
         more_customers: The further test's size in each arm, `[arms]`. Between whole sizes the
@@ -58,6 +61,8 @@ def value_of_test(
     0.0038
     """
     campaign = as_campaign(arms, prior, cost, margin)
+    if campaign.lift is not None:
+        raise InputError("value_of_test takes no lift, and this Posterior has one. Pass its `own`.")
     sizes = jnp.asarray(more_customers, campaign.cost.dtype)
     check_shape("more_customers", sizes, campaign.cost.shape)
     total = None if audience is None else jnp.asarray(audience, sizes.dtype)
@@ -67,13 +72,15 @@ def value_of_test(
 @entry
 def _guarded_value(campaign: Campaign, sizes: Array, audience: Array | None) -> Array:
     def with_trust(campaign: Campaign, sizes: Array, audience: Array | None) -> tuple[Array, Array]:
-        value = value_of_sample(campaign, sizes, _future_means_between)
+        profit = expected_profit(campaign)
+        comparable = comparable_sizes(campaign, profit, sizes)
+        value = value_of_sample(campaign, comparable, _future_means_between)
         valid = (validity(campaign) == Status.OK.value) & jnp.all(sizes >= 0)
         # Thinned counts cannot follow a belief with a spike at each end, which only no data leaves.
         post = update(campaign.arms, campaign.prior)
-        valid &= jnp.all((jnp.maximum(post.alpha, post.beta) >= 1) | (sizes < COUNTS - 1))
+        valid &= jnp.all((jnp.maximum(post.alpha, post.beta) >= 1) | (comparable < COUNTS - 1))
         if audience is not None:
-            value = net_value(value, expected_profit(campaign), sizes, audience)
+            value = net_value(value, profit, sizes, audience)
             valid &= jnp.sum(sizes) <= audience
         return jnp.where(valid, value, jnp.nan), valid & jnp.isfinite(value)
 

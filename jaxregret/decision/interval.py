@@ -8,9 +8,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxregret.decision.boundary import entry, guarded
-from jaxregret.decision.decide import Resolution, decide_campaign
-from jaxregret.decision.lift import quick_profit
-from jaxregret.decision.posterior import Posterior, as_campaign, validity
+from jaxregret.decision.decide import decide_campaign
+from jaxregret.decision.exceptions import quick_profit
+from jaxregret.decision.posterior import Posterior, as_campaign
+from jaxregret.decision.resolutions import Resolution
+from jaxregret.decision.validity import validity
 from jaxregret.errors import InputError
 from jaxregret.model import quantiles
 from jaxregret.model.arrays import ArrayLike

@@ -17,10 +17,13 @@ from jax import Array, lax
 from jax.scipy.special import digamma
 
 from jaxregret.decision.arithmetic import STIRLING, STIRLING_SHIFT, polynomial, stack
-from jaxregret.model.conjugate import expected_profit, mean_revenue, update
+from jaxregret.model.conjugate import by_arm, mean_revenue
 from jaxregret.model.records import Campaign, Lift, Prior
 
 LOOSEST = 0.99  # A lift's sd counts as at most this share of what the arms' own priors allow.
+_FADED = (
+    5.0  # A lift this many times wider than that narrows the arms by 0.04%, and none does less.
+)
 _NEWTON_STEPS = 10
 
 
@@ -73,18 +76,23 @@ def widest_sd(prior: Prior) -> Array:
 
 
 def kernel_of(prior: Prior, lift: Lift) -> Kernel:
-    """The kernel that gives these priors this lift."""
+    """The kernel that gives these priors this lift.
+
+    No kernel can widen the arms. So a lift that is wider than they are fades with its variance.
+    """
     own_mean, own_sd = log_moments(prior)[0], widest_sd(prior)
-    share = jnp.minimum(lift.sd / own_sd, LOOSEST) ** 2
+    width = lift.sd / own_sd
+    share, excess = jnp.minimum(width, LOOSEST) ** 2, jnp.maximum(width, 1) ** 2
+    weakening = jnp.minimum(excess, _FADED**2) / (1 - share)
     # Only differences count. Taking them here keeps rounding out of a shared prior's derivative.
-    offset = (lift.mean - share * (own_mean - own_mean[0])) / (1 - share)
-    return Kernel(offset, own_sd**2 * share / (1 - share) / 2)
+    own_lift = own_mean - own_mean[0]
+    offset = own_lift + (lift.mean - own_lift) * (weakening / excess)
+    return Kernel(offset, own_sd**2 * share * weakening / 2)
 
 
 def campaign_kernel(campaign: Campaign) -> Kernel:
     """One campaign's kernel, for revenue in the data's own units."""
-    nothing = jax.tree.map(jnp.zeros_like, campaign.arms)
-    return kernel_of(update(nothing, campaign.prior), campaign.lift)
+    return kernel_of(by_arm(campaign.arms, campaign.prior), campaign.lift)
 
 
 def saddlepoint(belief: Prior, kernel: Kernel) -> Array:
@@ -106,27 +114,54 @@ def saddlepoint(belief: Prior, kernel: Kernel) -> Array:
     return newton(tilt, belief, kernel)
 
 
-def log_kernel_mean(belief: Prior, kernel: Kernel) -> Array:
-    """`log E[K(z)]` under independent arms, up to a constant, by the saddlepoint approximation."""
-    tilt = saddlepoint(belief, kernel)
+def log_kernel(kernel: Kernel, log_revenue: Array) -> Array:
+    """`log K(z)` for `[..., arms]`. Here and below, the powers of 2 pi are left out of `K`."""
+    distance, arms = (
+        log_revenue - jnp.broadcast_to(kernel.offset, log_revenue.shape),
+        len(kernel.offset),
+    )
+    spread = arms * jnp.var(distance, axis=-1) / kernel.variance
+    return -(spread + (arms - 1) * jnp.log(kernel.variance) + math.log(arms)) / 2
+
+
+def log_tilt_factor(belief: Prior, kernel: Kernel, tilt: Array) -> Array:
+    """The log of the constant that comes out of `E[K(z)]` when each arm is tilted."""
     shapes = stack([belief.alpha, belief.alpha + belief.beta, belief.rate_shape])
     buying, total, rate = log_rise(shapes, stack([tilt, tilt, -tilt]))
     cumulant = buying - total + rate + tilt * jnp.log(belief.alpha_price * belief.beta_price)
+    return jnp.sum(cumulant - tilt * kernel.offset + kernel.variance * tilt**2 / 2)
+
+
+def _second_order(belief: Prior, tilt: Array, weight: Array) -> Array:
+    """What the arms' skewness and kurtosis add to `log E[K(z)]`. It grows with the number of arms."""
+    shapes = belief.alpha + tilt, belief.alpha + belief.beta + tilt, belief.rate_shape - tilt
+    third = [2 / x**3 + 1 / (x + 0.5) ** 2 for x in shapes]
+    fourth = [6 / x**4 + 2 / (x + 0.5) ** 3 for x in shapes]
+    # Each arm's cumulants in units of its sd, and its share of what is known of the level.
+    skew = (third[1] + third[2] - third[0]) * weight**1.5
+    kurtosis = (fourth[0] - fourth[1] + fourth[2]) * weight**2
+    share = weight / jnp.sum(weight)
+    free, root = 1 - share, jnp.sqrt(share)
+    paired = jnp.sum((skew * free) ** 2) - jnp.sum(skew * free * root) ** 2
+    tripled = jnp.sum(skew**2 * (free**3 + share**3)) - jnp.sum(skew * root**3) ** 2
+    return (jnp.sum(kurtosis * free**2) - paired) / 8 - tripled / 12
+
+
+def log_kernel_mean(belief: Prior, kernel: Kernel) -> Array:
+    """`log E[K(z)]` under independent arms, by the saddlepoint approximation."""
+    tilt = saddlepoint(belief, kernel)
     weight = 1 / (log_moments(belief, tilt)[1] + kernel.variance)
-    exponent = cumulant - tilt * kernel.offset + kernel.variance * tilt**2 / 2
-    return jnp.sum(exponent + jnp.log(weight) / 2) - jnp.log(jnp.sum(weight)) / 2
+    width = (jnp.sum(jnp.log(weight)) - jnp.log(jnp.sum(weight))) / 2
+    return log_tilt_factor(belief, kernel, tilt) + width + _second_order(belief, tilt, weight)
 
 
-def quick_profit(campaign: Campaign) -> Array:
-    """Each action's expected profit: exact without a lift, and quick but approximate with one."""
-    if campaign.lift is None:
-        return expected_profit(campaign)
-    belief, kernel = update(campaign.arms, campaign.prior), campaign_kernel(campaign)
-    own, arms = mean_revenue(belief), len(campaign.cost)
+def coupled_means(belief: Prior, kernel: Kernel) -> tuple[Array, Array]:
+    """Each arm's mean revenue under the kernel, and `log_kernel_mean`, by the saddlepoint."""
+    own = mean_revenue(belief)
 
     def weighted(by: Array) -> Array:
         moved = belief._replace(alpha=belief.alpha + by, rate_shape=belief.rate_shape - by)
         return log_kernel_mean(moved, kernel)
 
-    masses = jax.vmap(weighted)(jnp.eye(arms + 1, arms, dtype=own.dtype))
-    return campaign.margin * own * jnp.exp(masses[:-1] - masses[-1]) - campaign.cost
+    masses = jax.vmap(weighted)(jnp.eye(len(own) + 1, len(own), dtype=own.dtype))
+    return own * jnp.exp(masses[:-1] - masses[-1]), masses[-1]

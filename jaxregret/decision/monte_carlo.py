@@ -9,9 +9,9 @@ from jax import Array, lax
 from jaxregret.decision import gamma
 from jaxregret.decision.arithmetic import stack
 from jaxregret.decision.boundary import entry, guarded
-from jaxregret.decision.decide import couple
 from jaxregret.decision.exact.coupled import Mixture
 from jaxregret.decision.posterior import Posterior, as_campaign
+from jaxregret.decision.resolutions import couple
 from jaxregret.decision.sampling import blocks_of, parameters
 from jaxregret.decision.verdict import Integrals, Law, conclude, with_trust
 from jaxregret.model.arrays import ArrayLike

@@ -1,94 +1,98 @@
-"""The model's inputs as JAX arrays, their validity, and the posterior."""
+"""The posterior, and a user's inputs as one `Campaign` of JAX arrays."""
 
-import math
-from collections.abc import Iterable
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import gammaln
 
-from jaxregret.decision.arithmetic import STIRLING, polynomial, stack
 from jaxregret.decision.boundary import entry, guarded
+from jaxregret.decision.density import log_density
+from jaxregret.decision.exceptions import exceptional_posterior
+from jaxregret.decision.lift import campaign_kernel, log_kernel
+from jaxregret.decision.resolutions import couple
+from jaxregret.decision.validity import is_believable
+from jaxregret.decision.verdict import Beliefs, beliefs_of
 from jaxregret.errors import InputError, quoted
 from jaxregret.model.arrays import AnyArray, ArrayLike
-from jaxregret.model.conjugate import mean_revenue, update
-from jaxregret.model.records import Arms, Campaign, Cost, Lift, Prior, Status
-
-_STIRLING_FROM = 8.0  # Five terms of Stirling's series are good to 2e-13 from here on.
+from jaxregret.model.conjugate import by_arm, from_the_start, mean_revenue, update
+from jaxregret.model.records import Arms, Campaign, Cost, Lift, Prior
 
 
 class Posterior(NamedTuple):
-    """Beliefs after the test, each field `[arms]`. It serves as the `Prior` of a later test."""
+    """Beliefs after the test. It serves as the `Prior` of a later test.
+
+    The first five fields are each arm's own updated priors, `[arms]`. `lift` couples them, here and
+    wherever this is passed on. It is a belief from before any data, so `prior` keeps the others.
+    """
 
     alpha: Array
     beta: Array
     alpha_price: Array
     beta_price: Array
     rate_shape: Array
+    prior: Prior | None = None
+    lift: Lift | None = None
+
+    @property
+    def own(self) -> Prior:
+        """The first five fields."""
+        return Prior(*self[:5])
 
     @property
     def mean_revenue(self) -> Array:
         """Expected revenue per customer, which is infinite where `rate_shape <= 1`."""
-        return jnp.where(self.rate_shape <= 1, jnp.inf, mean_revenue(Prior(*self)))
+        if self.lift is None:
+            return jnp.where(self.rate_shape <= 1, jnp.inf, mean_revenue(self.own))
+        if self.alpha.ndim > 1:
+            return jax.vmap(lambda one: one.mean_revenue)(self)
+        return _coupled(campaign_of(self)).mean
 
     def log_density(self, conversion_rate: ArrayLike, mean_price: ArrayLike) -> Array:
-        """The joint log density of all arms' parameters, each given as `[..., arms]`.
-
-        Each factor is measured from its mode, so the result keeps its digits at any counts.
-        """
-        rate, price, a, b, k, scale = jnp.broadcast_arrays(
-            jnp.asarray(conversion_rate, self.alpha.dtype),
-            jnp.asarray(mean_price, self.alpha.dtype),
-            self.alpha,
-            self.beta,
-            self.rate_shape,
-            self.alpha_price * self.beta_price,
+        """The joint log density of all arms' parameters, each given as `[..., arms]`."""
+        rate, price = (jnp.asarray(x, self.alpha.dtype) for x in (conversion_rate, mean_price))
+        own = log_density(self.own, rate, price)
+        if self.lift is None:
+            return own
+        campaign, (rate, price) = campaign_of(self), jnp.broadcast_arrays(rate, price)
+        beliefs, revenue = _coupled(campaign), rate * price
+        held = log_kernel(campaign_kernel(campaign), jnp.log(jnp.where(revenue > 0, revenue, 1)))
+        usual = own + held - beliefs.usual.log_mass
+        if beliefs.chance is None:
+            return usual
+        exceptional = log_density(exceptional_posterior(campaign), rate, price)
+        return jnp.logaddexp(
+            jnp.log1p(-beliefs.chance) + usual, jnp.log(beliefs.chance) + exceptional
         )
-        of_rate = _log_gamma_density(a, rate * (a + b) / a) - jnp.log(rate)
-        of_rate += _log_gamma_density(b, (1 - rate) * (a + b) / b) - jnp.log1p(-rate)
-        of_rate -= _log_gamma_density(a + b, jnp.ones_like(a))
-        of_price = _log_gamma_density(k, scale / k / price) - jnp.log(price)
-        impossible = (rate <= 0) | (rate >= 1) | (price <= 0)
-        return jnp.sum(jnp.where(impossible, -jnp.inf, of_rate + of_price), axis=-1)
 
 
-def _log_gamma_density(shape: Array, ratio: Array) -> Array:
-    """The log density of `log G` at `G = shape * ratio`, for `G` from Gamma(shape)."""
-    large = jnp.maximum(shape, _STIRLING_FROM)
-    series = jnp.log(large / (2 * math.pi)) / 2 - polynomial(STIRLING, large**-2) / large
-    direct = shape * jnp.log(shape) - shape - gammaln(shape)
-    peak = jnp.where(shape > _STIRLING_FROM, series, direct)
-    return peak + shape * (jnp.log(ratio) - (ratio - 1))
+@entry
+def _coupled(campaign: Campaign) -> Beliefs:
+    return beliefs_of(campaign, partial(couple, "fine"))
 
 
-def validity(campaign: Campaign) -> Array:
-    """The first rule that the inputs break, as a `Status`."""
-    (customers, buyers, revenue), post = campaign.arms, update(campaign.arms, campaign.prior)
-    data = (buyers >= 0) & (buyers <= customers) & (revenue >= 0)
-    data &= jnp.isfinite(customers + revenue) & ((buyers > 0) | (revenue == 0))
-    money = jnp.all(jnp.isfinite(campaign.cost)) & _all_positive([campaign.margin])
-    priors = _all_positive(jax.tree.leaves(campaign.prior))
-    if campaign.cost_sd is not None:
-        money &= jnp.all((campaign.cost_sd >= 0) & (campaign.cost_sd < jnp.inf))
-    if campaign.lift is not None:
-        priors &= jnp.all(jnp.isfinite(campaign.lift.mean)) & _all_positive([campaign.lift.sd])
-    rules = {
-        Status.INVALID_DATA: jnp.all(data),
-        Status.INVALID_PRIOR: priors,
-        Status.INVALID_COST: money,
-        Status.INFINITE_MEAN: jnp.all(post.rate_shape > 1),
-        Status.OUT_OF_RANGE: _all_positive([campaign.margin * mean_revenue(post)]),
-    }
-    status = jnp.int32(Status.OK.value)
-    for fault, holds in reversed(rules.items()):
-        status = jnp.where(holds, status, fault.value)
-    return status
+def campaign_of(posterior: Posterior, lift: Lift | None = None) -> Campaign:
+    """A campaign without costs that ends in these beliefs."""
+    nothing = jnp.zeros_like(posterior.alpha)
+    return as_campaign(Arms(nothing, nothing, nothing), posterior, nothing, 1, lift)
 
 
-def _all_positive(arrays: Iterable[Array]) -> Array:
-    return stack([jnp.all((values > 0) & (values < jnp.inf)) for values in arrays]).all()
+def resumed(
+    posterior: Posterior, lift: Lift | None, convert: Callable[[Prior, Lift | None], Campaign]
+) -> Campaign:
+    """The campaign that goes on from a posterior. Under a lift prior it holds all data so far."""
+    lift = posterior.lift if lift is None else lift
+    campaign = convert(posterior.own, lift)
+    if lift is None:
+        return campaign
+    if posterior.prior is None:
+        raise InputError(
+            "A lift is a belief from before any data, but this Posterior does not know its prior. "
+            "Make it with posterior(arms, prior), or add up the tests' Arms and pass the first Prior."
+        )
+    return from_the_start(campaign, convert(posterior.prior, lift).prior)
 
 
 def check_shape(name: str, field: AnyArray | None, *allowed: tuple[int, ...]) -> None:
@@ -106,6 +110,10 @@ def as_campaign(
     lift: Lift | None = None,
 ) -> Campaign:
     """Check the shapes, and cast to float before any integer can overflow on its way into `jit`."""
+    if isinstance(prior, Posterior):
+        return resumed(
+            prior, lift, lambda prior, lift: as_campaign(arms, prior, cost, margin, lift)
+        )
     cost, cost_sd = cost if isinstance(cost, Cost) else (cost, None)
     given = [arms, prior, cost, margin, cost_sd, lift]
     floats = [
@@ -141,32 +149,34 @@ def as_campaign(
     if lift is not None:
         check_shape("the lift's mean", lift.mean, (), shape)
         check_shape("the lift's sd", lift.sd, ())
+        check_shape("the lift's exceptions", lift.exceptions, ())
         if lift.mean.ndim == 0:
             lift = lift._replace(mean=jnp.full(shape, lift.mean).at[0].set(0))
     return campaign._replace(lift=lift)
 
 
-def posterior(arms: Arms, prior: Prior | Posterior) -> Posterior:
+def posterior(arms: Arms, prior: Prior | Posterior, *, lift: Lift | None = None) -> Posterior:
     """Update the prior by a test. Invalid data or priors give NaN.
 
     With `N` customers, `n` buyers and revenue `T`, the conversion rate becomes
     Beta(alpha + n, beta + N - n), and the prices' rate Gamma(rate_shape + n alpha_price,
-    beta_price + T).
+    beta_price + T). A `lift` is kept with the result, for `sample` and for later tests.
 
     >>> post = posterior(Arms([100, 100], [4, 9], [200, 450]), Prior(1, 1, 2, 100))
     >>> post.alpha.tolist(), post.rate_shape.tolist()
     ([5.0, 10.0], [10.0, 20.0])
     """
     no_cost = [0] * len(jnp.atleast_1d(jnp.asarray(arms.buyers, float)))
-    return _guarded_posterior(as_campaign(arms, prior, no_cost, 1))
+    campaign = as_campaign(arms, prior, no_cost, 1, lift)
+    first = prior.prior if isinstance(prior, Posterior) else by_arm(campaign.arms, campaign.prior)
+    return Posterior(*_guarded_update(campaign), first, campaign.lift)
 
 
 @entry
-def _guarded_posterior(campaign: Campaign) -> Posterior:
-    def with_trust(campaign: Campaign) -> tuple[Posterior, Array]:
-        status = validity(campaign)
-        valid = (status != Status.INVALID_DATA.value) & (status != Status.INVALID_PRIOR.value)
+def _guarded_update(campaign: Campaign) -> Prior:
+    def with_trust(campaign: Campaign) -> tuple[Prior, Array]:
+        valid = is_believable(campaign)
         fields = jnp.broadcast_arrays(*update(campaign.arms, campaign.prior))
-        return Posterior(*(jnp.where(valid, field, jnp.nan) for field in fields)), valid
+        return Prior(*(jnp.where(valid, field, jnp.nan) for field in fields)), valid
 
     return guarded(with_trust, campaign)

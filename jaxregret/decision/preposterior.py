@@ -16,12 +16,9 @@ from jax import Array, lax
 
 from jaxregret.decision import gamma
 from jaxregret.decision.arithmetic import STIRLING, STIRLING_SHIFT, pick, polynomial, stack
-from jaxregret.decision.exact.coupled import tilt
 from jaxregret.decision.exact.series import reach
-from jaxregret.decision.lift import campaign_kernel, quick_profit
-from jaxregret.decision.posterior import Posterior
-from jaxregret.decision.sampling import sample
-from jaxregret.decision.verdict import Law
+from jaxregret.decision.exceptions import quick_profit
+from jaxregret.decision.sampling import Draws
 from jaxregret.model.arrays import AnyArray
 from jaxregret.model.conjugate import expected_profit, mean_revenue, update
 from jaxregret.model.records import Arms, Campaign, Prior
@@ -29,7 +26,6 @@ from jaxregret.model.records import Arms, Campaign, Prior
 COUNTS = 160  # Numbers of new buyers. Where they can be more, they are thinned.
 _SCORES = np.linspace(-5.5, 5.5, 64)
 _HEAVY = 4.0  # Below this rate shape, the mean beyond the last node counts.
-_PROPOSALS = 16  # For each simulated truth under a lift prior.
 
 
 def _widths(nodes: Array) -> Array:
@@ -132,25 +128,8 @@ def value_of_sample(
     return jnp.sum(jnp.diff(profits) * pick(below, best) * rival_above) + tails
 
 
-@partial(jax.jit, static_argnames="count")
-def coupled_truths(key: Array, campaign: Campaign, count: int) -> tuple[Array, Array]:
-    """Conversion rates and mean prices from the posterior under a lift prior, by resampling."""
-    post = update(campaign.arms, campaign.prior)
-    tilted = tilt(
-        Law(post.alpha, post.beta, post.rate_shape, mean_revenue(post)), campaign_kernel(campaign)
-    )
-    draw_key, pick_key = jax.random.split(key)
-    proposal = Posterior(tilted.law.a, post.beta, post.alpha_price, post.beta_price, tilted.law.k)
-    rates, prices = sample(draw_key, proposal, _PROPOSALS * count)
-    weights = jax.nn.softmax(tilted.log_weight(jnp.log(rates * prices).T))
-    picked = jax.random.choice(pick_key, len(weights), (count,), p=weights)
-    return rates[picked], prices[picked]
-
-
 @jax.jit
-def simulated_gains(
-    key: Array, campaign: Campaign, truths: tuple[Array, Array], customers: Array
-) -> Array:
+def simulated_gains(key: Array, campaign: Campaign, truths: Draws, customers: Array) -> Array:
     """For coupled arms: for each truth, what deciding after a simulated test gains over acting now."""
     (rates, prices), shape = truths, campaign.prior.alpha_price[None]
     buyers_key, normal_key, boost_key = jax.random.split(key, 3)

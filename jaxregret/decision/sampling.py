@@ -1,6 +1,7 @@
 """Draws from the posterior, and regret from any draws."""
 
 import operator
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -11,11 +12,18 @@ from jax import Array, lax
 from jaxregret.decision import gamma
 from jaxregret.decision.arithmetic import stack
 from jaxregret.decision.boundary import entry
-from jaxregret.decision.posterior import Posterior
+from jaxregret.decision.chain import coupled_draws
+from jaxregret.decision.exceptions import exception_chance, exceptional_posterior
+from jaxregret.decision.lift import campaign_kernel
+from jaxregret.decision.posterior import Posterior, campaign_of
+from jaxregret.decision.validity import is_believable
 from jaxregret.errors import InputError
 from jaxregret.model.arrays import ArrayLike
+from jaxregret.model.conjugate import update
+from jaxregret.model.records import Campaign, Lift, Prior
 
 _BLOCK = 32768  # Draws made at once.
+_CHAINS = 1024  # Under a lift prior. Their states stay in a core's cache.
 _MOST_SAMPLES = 8 * 10**12  # Blocks are counted in 32 bits.
 
 
@@ -40,19 +48,50 @@ def parameters(shapes: Array, normal: Array, exponential: Array) -> tuple[Array,
     return jnp.log(shapes[0] / shapes[1]) + (buying - not_buying), rate
 
 
-def sample(key: Array, posterior: Posterior, num_samples: int) -> Draws:
+def sample(
+    key: Array, posterior: Posterior, num_samples: int, *, lift: Lift | None = None
+) -> Draws:
     """Independent draws of every arm's conversion rate and mean price.
+
+    The arms are coupled by `lift`, or else by the posterior's own.
 
     >>> from jaxregret import Arms, Prior, posterior
     >>> post = posterior(Arms([100, 100], [4, 9], [200, 450]), Prior(1, 1, 2, 100))
     >>> sample(jax.random.key(0), post, num_samples=1000).mean_price.shape
     (1000, 2)
     """
-    return _sample(key, posterior, num_samples=num_samples)
+    if lift is None and posterior.lift is None:
+        return _independent_draws(key, posterior.own, num_samples=num_samples)
+    return coupled_sample(key, campaign_of(posterior, lift), num_samples=num_samples)
+
+
+def _in_blocks(key: Array, blocks: int, count: int, block: Callable[[Array], Draws]) -> Draws:
+    """The first `count` draws of blocks that are `[arms, size]`."""
+    draws = lax.map(block, jax.random.split(key, blocks))
+    return Draws(*(field.mT.reshape(-1, field.shape[1])[:count] for field in draws))
 
 
 @entry
-def _sample(key: Array, posterior: Posterior, *, num_samples: int) -> Draws:
+def coupled_sample(key: Array, campaign: Campaign, *, num_samples: int) -> Draws:
+    """`sample` for a campaign with a lift prior."""
+    usual_key, exception_key, choice_key = jax.random.split(key, 3)
+    post, kernel = update(campaign.arms, campaign.prior), campaign_kernel(campaign)
+    blocks, size = blocks_of(num_samples, _CHAINS)
+    draws = _in_blocks(
+        usual_key, blocks, num_samples, lambda key: Draws(*coupled_draws(key, post, kernel, size))
+    )
+    if campaign.lift.exceptions is not None:
+        loose = exceptional_posterior(campaign)
+        others = _independent_draws(exception_key, loose, num_samples=num_samples)
+        chosen = jax.random.uniform(
+            choice_key, (num_samples, 1), post.alpha.dtype
+        ) < exception_chance(campaign)
+        draws = jax.tree.map(partial(jnp.where, chosen), others, draws)
+    return Draws(*(jnp.where(is_believable(campaign), field, jnp.nan) for field in draws))
+
+
+@entry
+def _independent_draws(key: Array, posterior: Prior, *, num_samples: int) -> Draws:
     a, b, alpha_price, beta_price, k = posterior
     blocks, size = blocks_of(num_samples, _BLOCK)
 
@@ -74,8 +113,7 @@ def _sample(key: Array, posterior: Posterior, *, num_samples: int) -> Draws:
         price = (beta_price * (alpha_price / k))[:, None] * jnp.exp(-log_rate)
         return Draws(jax.nn.sigmoid(log_odds), price)
 
-    draws = lax.map(block, jax.random.split(key, blocks))
-    return Draws(*(field.mT.reshape(-1, len(a))[:num_samples] for field in draws))
+    return _in_blocks(key, blocks, num_samples, block)
 
 
 def regret(profit_draws: ArrayLike) -> Array:

@@ -9,8 +9,9 @@ from jax import Array
 
 from jaxregret.decision.arithmetic import pick
 from jaxregret.decision.boundary import entry, guarded
-from jaxregret.decision.decide import Resolution, decide_campaign
+from jaxregret.decision.decide import decide_campaign
 from jaxregret.decision.posterior import Posterior, as_campaign
+from jaxregret.decision.resolutions import Resolution
 from jaxregret.model.arrays import ArrayLike
 from jaxregret.model.conjugate import expected_profit
 from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior, Sensitivity, Status

@@ -7,15 +7,17 @@ the best action.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxregret.decision.arithmetic import pick
+from jaxregret.decision.exceptions import exception_chance, exceptional_posterior
 from jaxregret.decision.lift import Kernel, campaign_kernel
-from jaxregret.decision.posterior import validity
+from jaxregret.decision.validity import validity
 from jaxregret.errors import InputError
 from jaxregret.model.conjugate import mean_revenue, update
-from jaxregret.model.records import Campaign, Cost, Decision, Status
+from jaxregret.model.records import Campaign, Cost, Decision, Prior, Status
 
 _TIE = 2  # Profits this many roundings apart are equal.
 _MIXTURE_ROUNDINGS = 8
@@ -49,6 +51,55 @@ class Tolerance(NamedTuple):
     probability: float
 
 
+class Beliefs(NamedTuple):
+    """The posterior, with money in `unit`s.
+
+    `usual` is the arms' `Law` or, under a lift prior, what coupling makes of it. Where the lift has
+    exceptions, the law `exceptional` holds instead with some `chance`. `mean` is in money itself.
+    """
+
+    unit: Array
+    mean: Array
+    usual: Any
+    exceptional: Law | None = None
+    chance: Any = None
+
+
+def beliefs_of(campaign: Campaign, couple: Callable[[Law, Kernel], Any]) -> Beliefs:
+    """The posterior of the margin on each arm's revenue."""
+    post = update(campaign.arms, campaign.prior)
+    mean = campaign.margin * mean_revenue(post)
+    # Scaling all money scales the regret. With derivatives flowing through the unit that holds
+    # exactly, and a shared prior's derivative, a small difference between arms, survives float32.
+    unit = jnp.max(mean)
+
+    def law(post: Prior, mean: Array) -> Law:
+        return Law(post.alpha, post.beta, post.rate_shape, mean / unit)
+
+    if campaign.lift is None:
+        return Beliefs(unit, mean, law(post, mean))
+    usual = couple(law(post, mean), campaign_kernel(campaign))
+    if campaign.lift.exceptions is None:
+        return Beliefs(unit, usual.mean * unit, usual)
+    loose, chance = exceptional_posterior(campaign), exception_chance(campaign, usual.log_mass)
+    exceptional = law(loose, campaign.margin * mean_revenue(loose))
+    mean = ((1 - chance) * usual.mean + chance * exceptional.mean) * unit
+    return Beliefs(unit, mean, usual, exceptional, chance)
+
+
+def _integrate_both(beliefs: Beliefs, integrate: Callable[[Any], Integrals]) -> Integrals:
+    _, _, usual, exceptional, chance = beliefs
+    if exceptional is None:
+        return integrate(usual)
+    one, other = integrate(usual), integrate(exceptional)
+    found = jax.tree.map(lambda one, other: (1 - chance) * one + chance * other, one, other)
+    doubt = chance * (1 - chance) * usual.mass_error
+    apart = jnp.abs(one.regret - other.regret) + jnp.ptp(usual.mean - exceptional.mean)
+    return found._replace(
+        regret_error=found.regret_error + doubt * apart, prob_error=found.prob_error + doubt
+    )
+
+
 def conclude(
     campaign: Campaign,
     couple: Callable[[Law, Kernel], Any],
@@ -57,28 +108,21 @@ def conclude(
 ) -> Decision:
     """Decide by a method, `integrate(belief, cost, best)`.
 
-    The belief is the arms' `Law` or, under a lift prior, what `couple` makes of it. Methods see
-    money in units of the highest mean, and costs less the lowest one.
+    It is given each of the `Beliefs` in turn. Methods see money in units of the highest mean, and
+    costs less the lowest one.
     """
     if len(campaign.cost) < 2:
         raise InputError("A decision needs at least two arms.")
-    post, cost, status = update(campaign.arms, campaign.prior), campaign.cost, validity(campaign)
-    mean = campaign.margin * mean_revenue(post)
-    # Scaling all money scales the regret. With derivatives flowing through the unit that holds
-    # exactly, and a shared prior's derivative, a small difference between arms, survives float32.
-    unit = jnp.max(mean)
-    belief = Law(post.alpha, post.beta, post.rate_shape, mean / unit)
-    if campaign.lift is not None:
-        belief = couple(belief, campaign_kernel(campaign))
-        mean = belief.mean * unit
-
+    beliefs, cost, status = beliefs_of(campaign, couple), campaign.cost, validity(campaign)
+    unit, mean = beliefs.unit, beliefs.mean
     profit = mean - cost
     rounding = float(jnp.finfo(cost.dtype).eps) * (mean + jnp.abs(cost))
     # A sum over levels carries more rounding than a closed form does.
     slack = _TIE * rounding * (1 if campaign.lift is None else _MIXTURE_ROUNDINGS)
     best = jnp.argmax(profit + slack >= jnp.max(profit)).astype(jnp.int32)
     cost_sd = None if campaign.cost_sd is None else campaign.cost_sd / unit
-    found = integrate(belief, Cost(_surcharge(cost) / unit, cost_sd), best)
+    costs: Cost = Cost(_surcharge(cost) / unit, cost_sd)
+    found = _integrate_both(beliefs, lambda belief: integrate(belief, costs, best))
     rounding_error = _ROUNDINGS * jnp.sum(rounding)
     error = lax.stop_gradient(found.regret_error * unit + rounding_error)
     least, prob_best = found.regret * unit, _clip(found.prob_best, 0, 1)

@@ -9,11 +9,11 @@ from jaxregret.errors import InputError
 from jaxregret.files import json_text
 from jaxregret.files.opening import Data, Format, JsonText, open_data
 from jaxregret.files.schema import Count, Follows, Positive, Strict
-from jaxregret.model.records import Lift, Prior
+from jaxregret.model.records import USUAL_EXCEPTIONS, Lift, Prior
 from jaxregret.model.rules import Rule
 
-# Format 2 lets the priors on prices be null, as a history of conversions leaves them. Priors that
-# fit format 1 are written in it.
+# Format 2 adds the lift's share of exceptions, and lets the priors on prices be null, as a history
+# of conversions leaves them.
 _VERSIONS = (1, 2)
 _ON_PRICES = ("alpha_price", "beta_price", "rate_shape")
 
@@ -21,6 +21,7 @@ _ON_PRICES = ("alpha_price", "beta_price", "rate_shape")
 class _Lift(Strict):
     mean: Annotated[float, Follows(Rule("a number from -10 to 10", -10, 10))]
     sd: Annotated[float, Follows(Rule("a number from 1e-6 to 1e6", 1e-6, 1e6))]
+    exceptions: Annotated[float, Follows(Rule("a share from 0 to 1", 0, 1))] = USUAL_EXCEPTIONS
 
 
 class _Stored(Strict):
@@ -48,10 +49,10 @@ def as_json(
 ) -> dict[str, Any]:
     """The stored form. `fit` tells how the fit went, and has no effect on a decision."""
     return {
-        "format_version": 1 if has_prices else 2,
+        "format_version": 2,
         **prior._asdict(),
         **dict.fromkeys(() if has_prices else _ON_PRICES),
-        "lift": lift and lift._asdict(),
+        "lift": lift and lift._replace(exceptions=lift.exceptions or 0)._asdict(),
         **fit,
     }
 
@@ -74,5 +75,6 @@ def read_priors(data: Data) -> tuple[Prior, Lift | None]:
         faults += [sentence for _, sentence in json_text.complaints(error, _Stored.model_fields)]
     if faults:
         raise InputError(*faults)
-    lift = None if stored.lift is None else Lift(stored.lift.mean, stored.lift.sd)
+    given = stored.lift
+    lift = None if given is None else Lift(given.mean, given.sd, given.exceptions or None)
     return Prior(*(getattr(stored, key) or math.nan for key in Prior._fields)), lift

@@ -165,7 +165,8 @@ class _Merger:
         """The same priors, each a scalar or `[arms]`, for every campaign."""
         if lift is not None:
             mean = np.broadcast_to(lift.mean * (np.arange(self.shape[1]) > 0), self.shape)
-            lift = Lift(mean, np.full(self.shape[0], lift.sd))
+            scalars = (None if x is None else np.full(self.shape[0], x) for x in lift[1:])
+            lift = Lift(mean, *scalars)
         return Prior(*(np.broadcast_to(values, self.shape) for values in prior)), lift
 
     def learned_priors(self, prior: Prior, lift: Lift | None) -> Priors:

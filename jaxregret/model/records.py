@@ -40,10 +40,16 @@ class Lift(NamedTuple, Generic[Leaf]):
     """A normal prior on the log of an arm's revenue per customer over the control's.
 
     `mean` is a scalar for every arm but the control, or `[arms]` with 0 first. `sd` is a scalar.
+    So is `exceptions`, the share of campaigns that follow neither this nor the full weight of the
+    other priors. Left out, there are none.
     """
 
     mean: Leaf
     sd: Leaf
+    exceptions: Leaf | Any = None
+
+
+USUAL_EXCEPTIONS = 0.1  # The share to assume where none was learned or given.
 
 
 class Campaign(NamedTuple):
@@ -121,7 +127,10 @@ _MESSAGES = {
         "the data must be finite, with 0 <= buyers <= customers, "
         "and a revenue that is not negative and is 0 without buyers"
     ),
-    Status.INVALID_PRIOR: "every prior must be finite and, but for the lift's mean, above 0",
+    Status.INVALID_PRIOR: (
+        "every prior must be finite and, but for the lift's mean, above 0, "
+        "and a share of exceptions from 0 to 1"
+    ),
     Status.INVALID_COST: "every cost must be finite, its sd not negative, and the margin above 0",
     Status.INFINITE_MEAN: (
         "an arm's mean revenue is infinite: rate_shape + buyers * alpha_price must be above 1"

@@ -41,6 +41,7 @@ def _prior(campaign: Campaign, names: Sequence[str]) -> dict[str, Any]:
         used["lift"] = {
             "mean": shared_or_by_arm(campaign.lift.mean[1:], names[1:]),
             "sd": campaign.lift.sd.item(),
+            "exceptions": 0 if (share := campaign.lift.exceptions) is None else share.item(),
         }
     return used
 

@@ -5,6 +5,7 @@ uniform grid, and the panel method then applies as it is.
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -12,12 +13,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.special import logsumexp
 from jax.scipy.stats import norm
 
 from jaxregret.decision.boundary import guarded
 from jaxregret.decision.exact import panels, uncertain_cost
 from jaxregret.decision.exact import series as fourier
-from jaxregret.decision.lift import Kernel, log_moments, saddlepoint
+from jaxregret.decision.lift import Kernel, log_moments, log_tilt_factor, saddlepoint
 from jaxregret.decision.verdict import Integrals, Law
 from jaxregret.model.records import Cost, Prior
 
@@ -38,7 +40,7 @@ class Tilted(NamedTuple):
     """The coupled posterior as independent laws times a kernel that is centred on them.
 
     With `d_j = log(revenue_j) - centre_j`, that factor is the integral over `t` of
-    `exp(-drift t) prod_j Normal(d_j - t, variance)`.
+    `exp(log_scale - drift t) prod_j Normal(d_j - t, variance)`.
     """
 
     law: Law
@@ -46,6 +48,7 @@ class Tilted(NamedTuple):
     variance: Array
     drift: Array
     level_sd: Array
+    log_scale: Array
 
     def log_weight(self, log_revenue: Array) -> Array:
         """The log of the factor, up to a constant, for `[arms, draws]`."""
@@ -58,13 +61,18 @@ class Tilted(NamedTuple):
 
 
 class Mixture(NamedTuple):
-    """Each level's weight and table, the arms' overall means, and the share that was cut off."""
+    """Each level's weight and table, the arms' overall means, and the share that was cut off.
+
+    `log_mass` is the log of the kernel's mean under independent arms, and `mass_error` its error.
+    """
 
     tilted: Tilted
     weights: Array
     tables: panels.Tabulation
     mean: Array
     missing: Array
+    log_mass: Array
+    mass_error: Array
 
 
 def tilt(law: Law, kernel: Kernel) -> Tilted:
@@ -87,7 +95,9 @@ def tilt(law: Law, kernel: Kernel) -> Tilted:
         # Rounding's share of the derivative in the kernel's variance, as measured against float64.
         noise = float(jnp.finfo(spread.dtype).eps) * jnp.sqrt(spread) / jnp.max(variance)
         spread = guarded(lambda *both: both, spread, noise < _MOST_NOISE)
-    return Tilted(moved, centre + level, spread, jnp.sum(power), lax.rsqrt(jnp.sum(weight)))
+    drift, level_sd = jnp.sum(power), lax.rsqrt(jnp.sum(weight))
+    log_scale = log_tilt_factor(belief, kernel, power) - drift * level
+    return Tilted(moved, centre + level, spread, drift, level_sd, log_scale)
 
 
 def _interpolate(points: Array, knots: Array, values: Array) -> Array:
@@ -100,7 +110,7 @@ def _interpolate(points: Array, knots: Array, values: Array) -> Array:
 def _conditional(
     grid: panels.Grid, own: fourier.Series, middle: Array, sd: Array
 ) -> tuple[Array, panels.Tabulation]:
-    """One arm's law times Normal(middle, sd) in its `x`: the product's mass, and its table."""
+    """One arm's law times Normal(middle, sd) in its `x`: sqrt(2 pi) times its mass, and its table."""
     dtype, points = sd.dtype, 5 * grid.terms // 2
     depth = grid.depth_in(dtype)
     own_low = own.ceiling - own.period
@@ -128,7 +138,14 @@ def _conditional(
     below = (jnp.cumsum(tilted) - tilted / 2) / jnp.sum(tilted)
     inner = _interpolate(norm.cdf(grid.scores(dtype)[1:-1]), *lax.stop_gradient((below, x)))
     marks = lax.stop_gradient(jnp.concatenate([low[None], inner, high[None]]) - shift)
-    return total * (high - low), panels.Tabulation(series, marks)
+    return total * ((high - low) / sd / points), panels.Tabulation(series, marks)
+
+
+def _thinning_error(rule: Callable[[int], Array], size: Array | float) -> Array:
+    """The error of `rule(1)`, from the rules on every second and every third level."""
+    # The rule converges geometrically: every n-th node alone has the n-th root of its error.
+    half, third = (jnp.max(jnp.abs(rule(every) - rule(1))) / size for every in (2, 3))
+    return size * jnp.minimum(jnp.maximum(half, third), _SAFETY * jnp.maximum(half**2, third**3))
 
 
 def couple(resolution: Resolution, law: Law, kernel: Kernel) -> Mixture:
@@ -139,7 +156,8 @@ def couple(resolution: Resolution, law: Law, kernel: Kernel) -> Mixture:
     depth = resolution.own.depth_in(sd.dtype)
     reach = sd * math.sqrt(2 * depth)
     low = jnp.max(-jnp.hypot(own.ceiling - own.period - middle, reach))
-    high = jnp.min(jnp.hypot(own.ceiling - middle, reach)) + kernel.variance
+    high = jnp.min(jnp.hypot(own.ceiling - middle, reach))
+    high += jnp.minimum(kernel.variance, jnp.max(own.period))  # Weighting by revenue shifts it.
     count = 2 * math.ceil(resolution.levels * math.sqrt(len(law.a) / 8))
     # Even steps through a sinh crowd the bulk and still reach the exponential tails.
     bulk = _BULK * tilted.level_sd
@@ -161,7 +179,12 @@ def couple(resolution: Resolution, law: Law, kernel: Kernel) -> Mixture:
     # Beyond the lowest level the weights fall no slower than this power of revenue.
     beyond = weights[0] / jnp.minimum(1, (levels[1] - levels[0]) * jnp.sum(law.a)) + weights[-1]
     missing = lax.stop_gradient(beyond + jnp.sum(own.last) + math.exp(-depth))
-    return Mixture(tilted, weights, tables, mean, missing)
+    step = bulk * lax.stop_gradient(last - first) / (count - 1) / math.sqrt(2 * math.pi)
+    log_mass = tilted.log_scale + logsumexp(log_weights + jnp.log(widths * step))
+    thinned = _thinning_error(lambda every: every * jnp.sum(weights[::every]), 1.0)
+    return Mixture(
+        tilted, weights, tables, mean, missing, log_mass, lax.stop_gradient(thinned + missing)
+    )
 
 
 def average(grid: panels.Grid, mixture: Mixture, cost: Cost, best: Array) -> Integrals:
@@ -174,14 +197,7 @@ def average(grid: panels.Grid, mixture: Mixture, cost: Cost, best: Array) -> Int
         return jnp.tensordot(weights, values, 1, precision="highest") / jnp.sum(weights)
 
     def thinning_error(values: Array, size: Array | float) -> Array:
-        # The rule converges geometrically: every n-th node alone has the n-th root of its error.
-        whole = mean_of(values, weights)
-        half, third = (
-            jnp.max(jnp.abs(mean_of(values[::n], weights[::n]) - whole)) / size for n in (2, 3)
-        )
-        return size * jnp.minimum(
-            jnp.maximum(half, third), _SAFETY * jnp.maximum(half**2, third**3)
-        )
+        return _thinning_error(lambda every: mean_of(values[::every], weights[::every]), size)
 
     regret, prob_best, regret_error, prob_error = (mean_of(values, weights) for values in each)
     size = 2 * jnp.abs(regret) + jnp.ptp(mixture.mean - cost.mean)

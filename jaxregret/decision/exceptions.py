@@ -1,0 +1,84 @@
+"""Room for a campaign that is unlike the others.
+
+With the chance `lift.exceptions`, neither the lift nor the full weight of the priors applies. The
+arms are then independent, and their priors keep their means but are worth only a few buyers. The
+posterior mixes the two accounts by how well each foresaw the data.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxregret.decision.arithmetic import stack
+from jaxregret.decision.density import log_density
+from jaxregret.decision.lift import campaign_kernel, coupled_means, log_kernel_mean
+from jaxregret.model.conjugate import (
+    by_arm,
+    expected_profit,
+    mean_conversion_rate,
+    mean_revenue,
+    update,
+)
+from jaxregret.model.records import Arms, Campaign, Prior
+
+# What an exception's priors are worth at most, in buyers. The first leaves a lift an sd of 0.7 or
+# more, so a doubling is no surprise. Campaigns move prices less than they move sales.
+_RATE_WEIGHT, _PRICE_WEIGHT = 4.0, 10.0
+_SURE = 30.0  # Log odds beyond this change no figure, and could overflow float32.
+
+
+def loosened(prior: Prior) -> Prior:
+    """An exception's priors, from usual ones whose fields are `[arms]`."""
+    alpha, beta, shape, scale, rate_shape = prior
+    price_weight = jnp.maximum(rate_shape - 1, 0)
+    of_rate = 1 / (1 + alpha * beta / (alpha + beta) / _RATE_WEIGHT)
+    of_price = 1 / (1 + price_weight / shape / _PRICE_WEIGHT)
+    rate_shape = jnp.minimum(rate_shape, 1) + of_price * price_weight
+    return Prior(of_rate * alpha, of_rate * beta, shape, of_price * scale, rate_shape)
+
+
+def exceptional_posterior(campaign: Campaign) -> Prior:
+    """The arms' beliefs if the campaign is an exception."""
+    return update(campaign.arms, loosened(by_arm(campaign.arms, campaign.prior)))
+
+
+def log_loose_evidence(arms: Arms, prior: Prior) -> Array:
+    """The log of how much likelier loosened priors make the data of independent arms.
+
+    The evidence is likelihood times prior over posterior at any point. In a ratio the likelihood
+    drops out, and with it the large terms that would cancel.
+    """
+    post, loose = update(arms, prior), loosened(prior)
+    price = post.alpha_price * post.beta_price / post.rate_shape
+    point = lax.stop_gradient((mean_conversion_rate(post), price))
+    beliefs = jax.tree.map(lambda *fields: stack(fields), loose, prior, post, update(arms, loose))
+    densities = log_density(beliefs, point[0][None], point[1][None])
+    return (densities[0] - densities[1]) + (densities[2] - densities[3])
+
+
+def exception_chance(campaign: Campaign, log_mass: Array | None = None) -> Array:
+    """The posterior chance that the campaign is an exception.
+
+    `log_mass` is the log of the kernel's posterior mean. Left out, it comes from the saddlepoint.
+    """
+    prior, kernel = by_arm(campaign.arms, campaign.prior), campaign_kernel(campaign)
+    if log_mass is None:
+        log_mass = log_kernel_mean(update(campaign.arms, prior), kernel)
+    log_ratio = log_loose_evidence(campaign.arms, prior) - (
+        log_mass - log_kernel_mean(prior, kernel)
+    )
+    share = campaign.lift.exceptions
+    support = share * jnp.exp(jnp.clip(log_ratio, -_SURE, _SURE))
+    return support / (support + (1 - share))
+
+
+def quick_profit(campaign: Campaign) -> Array:
+    """Each action's expected profit: exact without a lift, and quick but approximate with one."""
+    if campaign.lift is None:
+        return expected_profit(campaign)
+    post = update(campaign.arms, campaign.prior)
+    mean, log_mass = coupled_means(post, campaign_kernel(campaign))
+    if campaign.lift.exceptions is not None:
+        chance = exception_chance(campaign, log_mass)
+        mean = (1 - chance) * mean + chance * mean_revenue(exceptional_posterior(campaign))
+    return campaign.margin * mean - campaign.cost
