@@ -6,6 +6,8 @@ from collections import defaultdict
 import numpy as np
 
 import jaxregret as jr
+from jaxregret.model.default_priors import complete
+from jaxregret.model.strata import effective
 
 # Customers, conversion rates, price shapes and the share of sales that is refunded, by arm.
 SIMULATED = {
@@ -35,22 +37,33 @@ PUBLIC = {
 PRICE = 50
 
 
-def coverage(samples, true_gain):
+def totals_of(samples):
     """`samples` holds each trial's two arms, as the number of customers and the non-zero amounts."""
     totals = [[(n, (x > 0).sum(), x.sum(), x @ x) for n, x in trial] for trial in samples]
-    return coverage_of_totals(np.array(totals, float), true_gain)
+    return np.array(totals, float)
 
 
-def coverage_of_totals(totals, true_gain):
+def chance_above(totals, gain):
     """`totals` is `[trials, arms, 4]`: customers, buyers, revenue and its squares."""
-    from jaxregret.model.default_priors import complete
-
     *arms, squares = np.moveaxis(totals, -1, 0)
     arms = jr.Arms(*arms)
     prior = complete(jr.Prior(*np.full((5, *squares.shape), np.nan)), arms, squares)
+    return jr.decide_batch(arms, prior, [0, gain]).prob_best[:, 1]
+
+
+def coverage(totals, true_gain):
     # The interval holds a value exactly when the gain exceeds it with a chance of 5% to 95%.
-    above = jr.decide_batch(arms, prior, [0, true_gain]).prob_best[:, 1]
-    return np.mean((above > 0.05) & (above < 0.95))
+    return np.mean(np.abs(chance_above(totals, true_gain) - 0.5) < 0.45)
+
+
+def falsely_sure(trials):
+    """How often either action is over 95% sure, without any effect and with few, wild prices."""
+    rng = np.random.default_rng(0)
+    samples = [
+        [(size, rng.lognormal(3, 1.5, rng.binomial(size, 0.01))) for size in (500, 9500)]
+        for _ in range(trials)
+    ]
+    return 1 - coverage(totals_of(samples), 0)
 
 
 def simulated_coverage(scenario, trials):
@@ -66,12 +79,10 @@ def simulated_coverage(scenario, trials):
         )
 
     samples = [list(map(arm, customers, rates, shapes)) for _ in range(trials)]
-    return coverage(samples, (rates[1] - rates[0]) * PRICE * (1 - refunded))
+    return coverage(totals_of(samples), (rates[1] - rates[0]) * PRICE * (1 - refunded))
 
 
 def coverage_with_strata(scenario, trials):
-    from jaxregret.model.strata import effective
-
     customers, rates, prices = map(np.array, STRATA[scenario])
     rng, totals = np.random.default_rng(0), []
     for _ in range(trials):
@@ -81,7 +92,7 @@ def coverage_with_strata(scenario, trials):
         revenue, squares = prices[:, None] * sums[..., 0], prices[:, None] ** 2 * sums[..., 1]
         totals.append(effective(np.array([customers, buyers, revenue, squares])).T)
     gains = prices * (rates[:, 1] - rates[:, 0])
-    return coverage_of_totals(np.array(totals), np.average(gains, weights=customers.sum(axis=1)))
+    return coverage(np.array(totals), np.average(gains, weights=customers.sum(axis=1)))
 
 
 def amounts(folder, name):
@@ -101,7 +112,7 @@ def split_coverage(spent, share, trials):
         first = rng.random(len(bought)) < share
         size = first.sum() + rng.binomial(len(spent) - len(bought), share)
         samples.append([(size, bought[first]), (len(spent) - size, bought[~first])])
-    return coverage(samples, 0)
+    return coverage(totals_of(samples), 0)
 
 
 def tables(data):
@@ -115,3 +126,8 @@ def tables(data):
             found = split_coverage(amounts(data, name), share, 4000)
             rows.append((f"A/A splits of `{name}`, {label}", f"{found:.1%}"))
     yield ("4,000 trials each", "The 90% interval holds the truth"), rows
+    holdout = "Simulated: a 5% holdout with 5 buyers, log-normal prices of sd 1.5"
+    yield (
+        ("4,000 trials without any effect", "Either action is over 95% sure"),
+        [(holdout, f"{falsely_sure(4000):.1%}")],
+    )

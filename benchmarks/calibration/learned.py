@@ -46,7 +46,7 @@ def regret_cut(seed, trials):
     return 1 - realised_regret(truth, profits(arms, learned.prior, COST, learned.lift)) / usual
 
 
-def upworthy_ratios(folder, splits):
+def upworthy_ratio(folder, splits, learn=True):
     """The chosen arm's gain as expected from one half, over its gain in the other half."""
     with (folder / "upworthy_pairs.csv").open(newline="") as file:
         rows = sorted(csv.DictReader(file), key=lambda row: (int(row["id"]), row["question"]))
@@ -54,18 +54,15 @@ def upworthy_ratios(folder, splits):
         np.array([int(row[key]) for row in rows]).reshape(-1, 2)
         for key in ("impressions", "clicks")
     )
-    rng, totals = np.random.default_rng(0), np.zeros((2, 2))
+    rng, totals = np.random.default_rng(0), np.zeros(2)
     for _ in range(splits):
         first = rng.binomial(seen, 0.5)
         bought = rng.hypergeometric(clicks, seen - clicks, first)
         arms, later = jr.Arms(first, bought, bought), np.diff((clicks - bought) / (seen - first))
-        learned = jr.fit_priors(arms)
-        for total, (prior, lift) in zip(
-            totals, [(jr.Prior(1, 1, 1e4, 1), None), learned[:2]], strict=True
-        ):
-            gain = np.diff(jr.decide_batch(arms, prior, [0, 0], lift=lift).expected_profit)
-            total += gain[gain > 0].sum(), later[gain > 0].sum()
-    return totals[:, 0] / totals[:, 1]
+        prior, lift = jr.fit_priors(arms)[:2] if learn else (jr.Prior(1, 1, 1e4, 1), None)
+        gain = np.diff(profits(arms, prior, [0, 0], lift))
+        totals += gain[gain > 0].sum(), later[gain > 0].sum()
+    return totals[0] / totals[1]
 
 
 def covers(arms, prior, lift, true_gain):
@@ -121,7 +118,7 @@ def tables(data):
         }.items()
     ]
     if data:
-        flat, learned = upworthy_ratios(data, 20)
+        flat, learned = (upworthy_ratio(data, 20, learn) for learn in (False, True))
         rows.append(("Upworthy, promised / delivered gain, flat priors", f"{flat:.2f}"))
         rows.append(("Upworthy, promised / delivered gain, learned priors", f"{learned:.2f}"))
     yield ("Learned priors", "Result"), rows

@@ -82,6 +82,17 @@ def gain_without_effect(count, size, tables):
     return np.diff(profits(arms, prior, [0, 0], lift)).mean()
 
 
+def answered(kind, tables):
+    """The share of campaigns with an answer, where prices are near 10 or 800 and a third sell nothing."""
+    rng, statuses = np.random.default_rng(0), []
+    for _ in range(tables):
+        rates = rng.choice([0, 0.02, 0.02], (COUNT, 1)) * [1, 1.1]
+        table = simulated(rng, 1000, rates, rng.choice([10, 800], (COUNT, 1)))
+        prior, lift, *_ = (jr.fit_priors if kind == "history" else fit_segments)(*table)
+        statuses.append(jr.decide_batch(table[0], prior, [0, 0.01], lift=lift).status)
+    return np.mean(np.array(statuses) == jr.Status.OK)
+
+
 EVEN, UNEVEN = (2000, 0.02, 0), (np.geomspace(200, 5000, COUNT).round(), 0.01, 0.4)
 
 
@@ -122,5 +133,12 @@ def tables(data):
             f"{gain_without_effect(count, size, 400):.3f}",
         )
         for count, size in ((2, 20_000), (20, 2000))
+    ]
+    rows += [
+        (
+            f"Answered, in 40 {name} with prices near 10 and 800, and a third without buyers",
+            f"{answered(kind, 40):.1%}",
+        )
+        for kind, name in (("segments", "tables"), ("history", "histories"))
     ]
     yield ("Segments, 400 simulated tables each", "Result"), rows

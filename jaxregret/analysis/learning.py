@@ -28,8 +28,9 @@ _MOST_STEPS, _MOST_HALVINGS = 200, 30
 _SETTLED = 1e-3  # The log likelihood that a full step would still gain.
 # Where every price is the same the likelihood grows without end, so two shapes have ceilings.
 _LARGEST_PRICE_SHAPE, _LARGEST_RATE_SHAPE = 1e4, 1e6
-# Where prices differ a hundredfold, the best prior would have no mean. This weight keeps a variance.
-_LEAST_PRICE_WEIGHT = 1.0
+# Where campaigns differ a hundredfold, the best fit would take an arm without buyers to be dead,
+# and leave its price without a mean. These weights keep both open to the data.
+_FEWEST_BUYERS, _LEAST_PRICE_WEIGHT = 0.5, 1.0
 # Segments are picked for being different, so more of them are exceptions than campaigns are.
 _SEGMENT_EXCEPTIONS = 0.2
 # A weak normal prior around the first guess, in logs, keeps short histories finite.
@@ -68,7 +69,9 @@ def _priors(free: Array, usual: _Usual) -> tuple[Prior, Array]:
     """Priors and the lift's sd. `free` sets that sd, two weights, and factors on the usual figures."""
     buyers, weight, odds, price = jnp.exp(free[1:5])
     weight = _LEAST_PRICE_WEIGHT + 1 / (1 / weight + 1 / _LARGEST_RATE_SHAPE)
-    fields = _prior(buyers, odds * usual.odds, weight, price * usual.price, usual.shape)
+    fields = _prior(
+        _FEWEST_BUYERS + buyers, odds * usual.odds, weight, price * usual.price, usual.shape
+    )
     prior = Prior(*jnp.broadcast_arrays(*fields))
     return prior, LOOSEST * widest_sd(prior) * jax.nn.sigmoid(free[0])
 

@@ -30,11 +30,14 @@ _SURE = 30.0  # Log odds beyond this change no figure, and could overflow float3
 def loosened(prior: Prior) -> Prior:
     """An exception's priors, from usual ones whose fields are `[arms]`."""
     alpha, beta, shape, scale, rate_shape = prior
-    price_weight = jnp.maximum(rate_shape - 1, 0)
+    # A price prior with hardly a mean would let an arm without buyers win by its tail alone.
+    price_weight = jnp.maximum(rate_shape - 1, 1)
+    scale = scale * (1 + price_weight) / rate_shape
     of_rate = 1 / (1 + alpha * beta / (alpha + beta) / _RATE_WEIGHT)
     of_price = 1 / (1 + price_weight / shape / _PRICE_WEIGHT)
-    rate_shape = jnp.minimum(rate_shape, 1) + of_price * price_weight
-    return Prior(of_rate * alpha, of_rate * beta, shape, of_price * scale, rate_shape)
+    return Prior(
+        of_rate * alpha, of_rate * beta, shape, of_price * scale, 1 + of_price * price_weight
+    )
 
 
 def exceptional_posterior(campaign: Campaign) -> Prior:

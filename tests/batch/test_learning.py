@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import jaxregret as jr
-from benchmarks.calibration import learned
+from benchmarks.calibration import learned, segments
 
 
 def test_learned_priors_cut_the_realised_regret_by_a_quarter():
@@ -20,17 +20,39 @@ def test_both_levels_are_recovered_beyond_one_block():
         revenue**2 / buyers * (1 + (buyers - 1) / (3 * buyers + 1)),
     )
     assert found.converged
-    assert found.lift == pytest.approx((0.08, 0.12), abs=0.012)
+    assert found.lift[:2] == pytest.approx((0.08, 0.12), abs=0.012)
     assert found.prior.alpha_price == pytest.approx(3, rel=0.02)
     assert found.prior.alpha / (found.prior.alpha + found.prior.beta) == pytest.approx(
         5 / 305, rel=0.1
     )
 
 
-@pytest.mark.parametrize("lift_sd", [0, 0.5])
-def test_borrowing_earns_more_than_deciding_each_segment_alone(lift_sd):
-    alone, borrowing = learned.segment_regrets(lift_sd, tables=25)
-    assert borrowing < alone
+@pytest.mark.parametrize(("lift_sd", "most"), [(0, 0.5), (0.5, 1)])
+def test_borrowing_earns_more_than_deciding_each_segment_alone(lift_sd, most):
+    assert segments.regret_ratio(*segments.UNEVEN, lift_sd, tables=60) < most
+
+
+@pytest.mark.parametrize("name", segments.SPECIAL)
+def test_a_special_segment_keeps_its_own_gain(name):
+    # Twice the standard error below the benchmark's target of 85%.
+    assert segments.special_coverage(name, tables=50) >= 0.75
+
+
+def test_holdouts_of_different_sizes_make_no_gain():
+    assert abs(segments.gain_without_effect(20, 2000, tables=60)) < 0.1
+
+
+def test_breakthroughs_are_covered():
+    assert learned.coverage_after(0.05, 1, histories=1) >= 0.85
+
+
+@pytest.mark.parametrize("kind", ["history", "segments"])
+def test_prices_far_apart_and_campaigns_without_buyers_get_an_answer(kind):
+    assert segments.answered(kind, tables=2) == 1
+
+
+def test_upworthys_winners_deliver_what_they_promise(public_data):
+    assert learned.upworthy_ratio(public_data, splits=3) == pytest.approx(1, abs=0.15)
 
 
 def test_a_short_or_invalid_history_is_refused():

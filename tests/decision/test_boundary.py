@@ -123,7 +123,8 @@ arms, sized = jax.device_put((arms, unsplit), NamedSharding(mesh, split))
 rows = jnp.arange(12.0).reshape(6, 2) ** 1.5
 slow_to_compile = [
     lambda arms: jr.sensitivity(arms, prior, cost).cost,
-    lambda arms: jr.decide(arms, prior, jr.Cost(cost, cost / 9), lift=jr.Lift(0.0, 0.2)).regret,
+    lambda arms: jr.decide(arms, prior, jr.Cost(cost, cost / 9), lift=jr.Lift(0.0, 0.2, 0.1)).regret,
+    lambda arms: jr.sample(key, jr.posterior(arms, prior, lift=jr.Lift(0.0, 0.2, 0.1)), 3),
 ]
 functions = [
     lambda arms: jr.decide_mc(key, arms, prior, cost, 100).regret,

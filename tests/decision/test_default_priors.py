@@ -71,6 +71,10 @@ def test_the_90_percent_interval_covers_the_true_gain(scenario):
     assert 0.86 <= calibration.simulated_coverage(scenario, trials=1500) <= 0.97
 
 
+def test_a_few_wild_prices_seldom_make_the_answer_falsely_sure():
+    assert calibration.falsely_sure(trials=1500) <= 0.09
+
+
 @pytest.mark.parametrize("name", calibration.PUBLIC)
 @pytest.mark.parametrize("share", [0.5, 0.1])
 def test_a_a_splits_of_real_tests(public_data, name, share):

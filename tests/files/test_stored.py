@@ -12,7 +12,7 @@ def test_priors_of_format_1_open_whole(write):
     from jaxregret.files.priors_file import read_priors
 
     stored = Path(__file__).with_name("priors_format_1.json")
-    assert read_priors(stored) == ((2.5, 160, 2, 150, 6), (0.08, 0.1))
+    assert read_priors(stored) == ((2.5, 160, 2, 150, 6), (0.08, 0.1, 0.1))
     with pytest.raises(InputError, match="format_version is 3"):
         read_priors(write(stored.read_text().replace('version": 1', 'version": 3')))
 
@@ -21,7 +21,7 @@ def test_priors_of_format_2_open_whole():
     from jaxregret.files.priors_file import read_priors
 
     prior, lift = read_priors(Path(__file__).with_name("priors_format_2.json"))
-    assert (*prior, *lift) == pytest.approx((2.5, 160, nan, nan, nan, 0.08, 0.1), nan_ok=True)
+    assert (*prior, *lift) == pytest.approx((2.5, 160, nan, nan, nan, 0.08, 0.1, 0.05), nan_ok=True)
 
 
 @pytest.mark.parametrize(
