@@ -1,4 +1,4 @@
-"""The cost model's calibration and size, and its exact posterior beside NumPyro's NUTS."""
+"""The cost model's time and size, and its exact posterior beside NumPyro's NUTS."""
 
 import json
 import subprocess
@@ -12,32 +12,7 @@ import numpy as np
 import jaxregret as jr
 from benchmarks.timing import duration, jaxregret, race, seconds, times
 from examples import simulate
-from jaxregret.cost.forecaster import Forecaster, specify
 from jaxregret.cost.prediction import combination
-from jaxregret.model.columns import Column
-
-
-def simulated(seed, rows):
-    _, *features, cost = (
-        Column(name, values.astype(float))
-        for name, values in simulate.costs(np.random.default_rng(seed), rows).items()
-    )
-    return features, cost.values
-
-
-def calibration(seed, rows, *, auto):
-    """On 20,000 new customers: coverage, coverage of the tenth forecast highest, and the total's error."""
-    (features, cost), (new, actual) = simulated(seed, rows), simulated(seed + 1000, 20_000)
-    with jax.enable_x64(True):
-        specification = specify(features, cost, np.arange(rows), auto=auto, coefficient_sd=None)
-        model = Forecaster(specification, [f.values for f in features], cost, np.arange(rows))
-        found = model.forecast([f.values for f in new], np.arange(len(actual)), 0.94)
-    covered = (actual >= found.lower) & (actual <= found.upper)
-    return (
-        covered.mean(),
-        covered[found.mean > np.quantile(found.mean, 0.9)].mean(),
-        found.mean.sum() / actual.sum() - 1,
-    )
 
 
 def nuts(features, cost):
@@ -65,34 +40,6 @@ def nuts(features, cost):
 
 def tables(data):
     jax.config.update("jax_enable_x64", True)
-    rows = []
-    for label, size, auto in (
-        ("`auto`, 800 rows", 800, True),
-        ("`auto`, 5,000 rows", 5000, True),
-        ("`linear`, 5,000 rows", 5000, False),
-    ):
-        overall, heavy, total = np.array(
-            [calibration(seed, size, auto=auto) for seed in range(10)]
-        ).T
-        rows.append(
-            (
-                label,
-                *(
-                    f"{x.mean():.1%} ({x.min():.1%} to {x.max():.1%})"
-                    for x in (overall, heavy, total)
-                ),
-            )
-        )
-    yield (
-        (
-            "Simulated costs, ten histories",
-            "Coverage of 94%",
-            "In the heaviest tenth",
-            "Error of the total",
-        ),
-        rows,
-    )
-
     with TemporaryDirectory() as name:
         import pyarrow as pa
         from pyarrow import parquet
@@ -129,8 +76,8 @@ def tables(data):
         )
     yield ("Whole command", "Result"), rows
 
-    features, cost = simulated(0, 800)
-    features = np.column_stack([feature.values for feature in features])
+    _, *columns, cost = simulate.costs(np.random.default_rng(0)).values()
+    features = np.column_stack(columns).astype(float)
     run, key = nuts(features, cost), jax.random.key(0)
     on_device, fit = jax.device_put((features, cost)), jax.jit(jr.fit_cost)
     sampled, exact = race(

@@ -91,6 +91,8 @@ class CostForecast(Tabular):
 
     def _display(self) -> Display:
         title = f"A {self.model.mean} model of {self.rows:,} rows, with {self.level:.0%} intervals."
+        for first, second in self.model.pairs:
+            title += f" What {first} costs depends on {second}."
         if self.budget is not None:
             low, high = map(money, self.budget.interval)
             title += f" The {self.budget.rows:,} new rows cost {money(self.budget.mean)} ({low} to {high})."
@@ -140,7 +142,7 @@ def forecast_cost(
         data: The history: a table or a frame with a row a customer. Text columns are categories.
         target: The column of costs. Without one, `rate` gives the cost of a unit of each feature.
         features: The columns to forecast from. The default is all others but ids.
-        model: `"auto"`, the default, chooses the form by cross-validation.
+        model: `"auto"`, the default, finds bends, pairs of features and uneven noise.
         coefficient_sd: The prior sd of a standardised coefficient; by default 2.5 times the cost's.
         level: The probability in each interval.
         holdout: The share of the rows that tests the forecasts, drawn by `seed` (0).

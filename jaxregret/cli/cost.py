@@ -34,7 +34,7 @@ Examples:
 @click.option(
     "--model",
     type=click.Choice(["auto", "linear"]),
-    help="Choose the form by cross-validation, or fit a straight line.  [default: auto]",
+    help="Find bends, pairs and uneven noise, or fit a straight line.  [default: auto]",
 )
 @options.numeric(
     "--coefficient-sd",

@@ -12,11 +12,13 @@ class Estimate(NamedTuple):
 
 
 class ModelForm(NamedTuple):
-    """The mean's form and the noise's in words, and the features whose slope bends."""
+    """The mean's form and the noise's in words, and the features that bend, meet or set the noise."""
 
     mean: str
     bends: tuple[str, ...]
     noise: str
+    pairs: tuple[tuple[str, str], ...] = ()
+    noise_differs_by: tuple[str, ...] = ()
 
 
 class Band(NamedTuple):
@@ -35,10 +37,11 @@ class Holdout(NamedTuple):
     mae_of_mean: float
     coverage: float
     coverage_by_band: tuple[Band, ...]
+    share_widened: float = 0.0
 
 
 class Budget(NamedTuple):
-    """The new rows' total cost. The last three need a limit, which may pay for infinitely many."""
+    """The new rows' total cost. Three fields need a limit, which may pay for infinitely many."""
 
     rows: int
     mean: float
@@ -47,3 +50,4 @@ class Budget(NamedTuple):
     limit: float | None = None
     prob_exceeding: float | None = None
     customers_paid_for: float | None = None
+    widened_by: float = 1.0

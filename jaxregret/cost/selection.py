@@ -1,97 +1,119 @@
-"""Choosing a model's form by cross-validation: straight or bent, with even or growing noise."""
+"""Choosing a model's form: its bends, its pairs and its noise. NumPy only."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
+from jaxregret.cost import design
 from jaxregret.cost.design import Term
-from jaxregret.cost.regression import CostFit, fit_cost, product
+from jaxregret.cost.groups import divide
+from jaxregret.cost.least_squares import LeastSquares
+from jaxregret.cost.noise import POWERS, Noise, growth
+from jaxregret.cost.pairs import PairSearch
+from jaxregret.model.arrays import HostArray
+from jaxregret.model.columns import Column
 
-NOISE_POWERS = (0.0, 0.5, 1.0)  # The noise's sd goes with this power of the expected cost.
-_NOISE_FLOOR = 0.01  # As a share of the mean cost. It keeps cheap rows from getting all the weight.
-_FOLDS, _REWEIGHTINGS = 5, 3
-_FEWEST_ROWS = 40  # With fewer, cross-validation would choose by chance.
+_SAMPLE_CELLS = 2_000_000  # Rows times terms of the sample on which the form is chosen.
+FEWEST_ROWS = 40  # With fewer, cross-validation would choose by chance.
+_MOST_BENT_TERMS = 300
+_REWEIGHTINGS = 2
+_MILDNESS = 0.25  # Added to each relative variance, so that no row weighs over 5 average ones.
 _BEND_EVIDENCE = 2.5  # A feature bends if its knots' chi-squared is this many times their number.
 
 
 class Specification(NamedTuple):
-    """A model's terms and noise, with a first fit's coefficients, from which the rows get weights."""
+    """A model's terms, and its noise unless that is constant."""
 
     terms: Sequence[Term]
-    noise_power: float = 0.0
-    pilot: tuple[float, Any] | None = None
-    coefficient_sd: float | None = None
+    noise: Noise | None = None
 
 
-def noise_variance(expected: Any, mean_cost: Any, power: Any) -> Any:
-    """A row's noise variance over that of a row with the mean cost. For NumPy and JAX arrays alike."""
-    relative = expected * (expected > 0) / mean_cost
-    return ((relative + _NOISE_FLOOR) / (1 + _NOISE_FLOOR)) ** (2 * power)
+class _Form:
+    """A fit by reweighted least squares."""
+
+    def __init__(
+        self, terms: Sequence[Term], values: HostArray, cost: HostArray, power: float
+    ) -> None:
+        self.terms, self.values, self.cost, self.power = terms, values, cost, power
+        self.mean_cost, self.noise = float(np.mean(np.abs(cost))), np.ones(len(cost))
+        self.fit = LeastSquares(values, cost, self.noise)
+        for _ in range(_REWEIGHTINGS if power else 0):
+            self.noise = growth(cost - self.fit.residual, self.mean_cost, power)
+            self.fit = LeastSquares(values, cost, self.noise)
+
+    def left_out(self) -> tuple[HostArray, HostArray]:
+        """Each row's miss under the fit to all the others, and the variance expected of that miss."""
+        leverage = self.fit.leverage
+        miss = self.fit.residual / (1 - leverage)
+        noise = growth(self.cost - miss, self.mean_cost, self.power)
+        noise += self.noise * leverage / (1 - leverage)
+        return miss, self.fit.sigma_squared * noise + self.fit.least_variance
+
+    def log_densities(self) -> HostArray:
+        """The score of leave-one-out cross-validation in each row."""
+        miss, variance = self.left_out()
+        return -(np.log(variance) + miss**2 / variance) / 2
+
+    def specification(self) -> Specification:
+        """This form, with the groups of rows whose noise is larger or smaller than it expects."""
+        if self.fit.is_exact:
+            return Specification(self.terms)
+        miss, variance = self.left_out()
+        groups = divide(self.values, self.fit.line(self.values), miss**2 / variance)
+        return Specification(self.terms, Noise(self.fit.line, self.mean_cost, self.power, groups))
 
 
-@jax.jit
-def _fit(
-    design: Array, cost: Array, used: Array, included: Array, power: Array
-) -> tuple[CostFit, Array]:
-    """A fit by reweighted least squares, and each row's log predictive density under it."""
-    design, mean_cost = design * used[None], jnp.mean(jnp.abs(cost)) + 1e-300
+def _best_form(
+    features: Sequence[Column], cost: HostArray, additive: Sequence[Term], pairs: Sequence[Term]
+) -> _Form:
+    """The simplest form with these pairs that no other beats by more than a standard error."""
+    terms, powers = [*additive, *pairs], POWERS if cost.min() >= 0 else POWERS[:1]
+    values = design.matrix(terms, [feature.values for feature in features])
+    # The feature that each optional knot bends, and -1 for the terms that every form has.
+    bends = np.array([-1 if t.knot is None else t.feature for t in additive] + [-1] * len(pairs))
 
-    def reweigh(noise: Array, _: None) -> tuple[Array, CostFit]:
-        fit = fit_cost(design, cost, weights=included / noise)
-        return noise_variance(
-            fit.intercept + product(design, fit.coefficients), mean_cost, power
-        ), fit
+    def form(used: HostArray, power: float) -> _Form:
+        return _Form(list(compress(terms, used)), values[:, used], cost, power)
 
-    noise, fits = lax.scan(reweigh, jnp.ones_like(cost), length=_REWEIGHTINGS)
-    fit = jax.tree.map(lambda leaf: leaf[-1], fits)
-    along = product((design - fit.centre[None]) / fit.scale[None], fit.basis.T)
-    variance = product(along**2, product(fit.weight, fit.variance))
-    variance += product(fit.weight, fit.centre_variance) + noise * product(fit.weight, fit.sigma**2)
-    miss = cost - fit.intercept - product(design, fit.coefficients)
-    return fit, -(jnp.log(variance) + miss**2 / variance) / 2
+    def bending(power: float) -> HostArray:
+        fit, used = _Form(terms, values, cost, power).fit, bends < 0
+        for feature in np.unique(bends[bends >= 0]):
+            knots = np.flatnonzero(bends == feature)
+            used[knots] = fit.evidence(knots) > _BEND_EVIDENCE * len(knots) + 2
+        return used
 
-
-def _bending(fit: CostFit, terms: Sequence[Term]) -> Any:
-    """The straight terms, and the knots of each feature whose knots matter together."""
-    covariance = fit.basis.T * (fit.weight @ fit.variance) @ fit.basis
-    means = fit.weight @ fit.mean @ fit.basis
-    used = np.array([term.knot is None for term in terms])
-    for feature in {term.feature for term in terms if term.knot is not None}:
-        knots = [
-            at for at, term in enumerate(terms) if term.feature == feature and term.knot is not None
-        ]
-        evidence = means[knots] @ np.linalg.pinv(covariance[np.ix_(knots, knots)]) @ means[knots]
-        used[knots] = evidence > _BEND_EVIDENCE * len(knots) + 2
-    return used
-
-
-def choose_form(design: Any, cost: Any, terms: Sequence[Term], *, may_grow: bool) -> Specification:
-    """The simplest form that no other beats by more than the standard error of the difference."""
-    straight, everyone = np.array([term.knot is None for term in terms]), np.ones(len(cost))
-    if len(cost) < _FEWEST_ROWS:
-        return Specification(list(compress(terms, straight)))
-    fit_to = partial(_fit, jnp.asarray(design), jnp.asarray(cost))
-    fold = np.arange(len(cost)) % _FOLDS
-
-    def held_out_scores(used: Any, power: float) -> Any:
-        scores = [fit_to(used, 1.0 * (fold != at), power)[1] for at in range(_FOLDS)]
-        return np.choose(fold, jax.device_get(scores))
-
-    forms = [(straight, power) for power in NOISE_POWERS[: None if may_grow else 1]]
-    for _, power in forms[:] if not straight.all() else ():
-        used = _bending(jax.device_get(fit_to(straight | True, everyone, power)[0]), terms)
-        forms += [(used, power)] * bool((used != straight).any())
-    scores = np.array([held_out_scores(*form) for form in forms])
+    choices = [(bends < 0, power) for power in powers]
+    if bends.max() >= 0:
+        choices += [(bending(power), power) for power in powers]
+    scores = np.array([form(*choice).log_densities() for choice in choices])
     shortfall = scores[np.nanargmax(scores.mean(axis=1))] - scores
-    used, power = forms[
-        np.argmax(shortfall.mean(axis=1) <= shortfall.std(axis=1) / np.sqrt(len(cost)))
-    ]
-    first = fit_to(used, everyone, power)[0]
-    pilot = float(first.intercept), np.asarray(first.coefficients)[used]
-    return Specification(list(compress(terms, used)), power, pilot)
+    close = shortfall.mean(axis=1) <= shortfall.std(axis=1) / np.sqrt(len(cost))
+    return form(*choices[np.argmax(close)])
+
+
+def choose_form(features: Sequence[Column], cost: HostArray, rows: HostArray) -> Specification:
+    """The form that a sample of these shuffled rows supports."""
+    straight = design.straight_terms(features)
+    size = len(straight) + len(design.bends(features, rows[: _SAMPLE_CELLS // len(straight)]))
+    may_bend = size <= min(_MOST_BENT_TERMS, 0.8 * len(rows))
+    size = size if may_bend else len(straight)
+    sample = rows[: max(_SAMPLE_CELLS // size, 10 * size)]
+    cost = cost[sample]
+    if len(sample) < max(FEWEST_ROWS, size + 10) or np.ptp(cost) == 0:
+        return Specification(straight)
+    # The knots are placed anew, so that the sample has enough rows beyond each.
+    additive = [*straight, *(design.bends(features, sample) if may_bend else ())]
+    features = [feature._replace(values=feature.values[sample]) for feature in features]
+    form = _best_form(features, cost, additive, [])
+    # A sum that lacks a pair forecasts some rows far too low, so it weights the first search mildly.
+    mild = form.noise
+    if cost.min() >= 0:
+        mild = growth(cost - form.fit.residual, form.mean_cost, 0.5) + _MILDNESS
+    if pairs := PairSearch(features, additive, cost, mild).terms():
+        form = _best_form(features, cost, additive, pairs)
+    found = PairSearch(features, additive, cost, form.noise).terms()
+    if found and found != pairs:
+        form = _best_form(features, cost, additive, found)
+    return form.specification()

@@ -6,9 +6,13 @@ from collections.abc import Mapping, Sequence
 import jax
 import numpy as np
 
-from jaxregret.cost.forecaster import Forecaster, Total, specify
+from jaxregret.cost.design import straight_terms
+from jaxregret.cost.forecaster import Forecaster
 from jaxregret.cost.prediction import Forecast, NormalMixture
 from jaxregret.cost.results import Band, Budget, Estimate, Holdout, ModelForm
+from jaxregret.cost.selection import Specification, choose_form
+from jaxregret.cost.totals import Failure, Total
+from jaxregret.cost.widening import Widener
 from jaxregret.decision.boundary import on_the_host
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.columns import Column
@@ -47,18 +51,26 @@ class Study:
         auto: bool,
         coefficient_sd: float | None,
     ) -> None:
-        self.features, self._cost, self._rates, self._level = features, cost, rates, level
+        self.features, self._cost, self._level = features, cost, level
         self._columns = [feature.values for feature in features]
         shuffled = np.random.default_rng(seed).permutation(len(cost))
         self._held_out, self._training = np.split(
             shuffled, [min(round(share * len(cost)), len(cost) - 3)]
         )
-        self._specification = specify(
-            features, cost, self._training, auto=auto, coefficient_sd=coefficient_sd
+        specification = (
+            choose_form(features, cost, self._training)
+            if auto
+            else Specification(straight_terms(features))
         )
-        self._model = Forecaster(
-            self._specification, self._columns, cost, np.arange(len(cost)), rates
-        )
+
+        def fit_to(rows: HostArray) -> Widener:
+            model = Forecaster(
+                specification, self._columns, cost, rows, level, rates, coefficient_sd
+            )
+            return Widener(model, self._columns, cost, rows)
+
+        self._fit_to, self._widened = fit_to, fit_to(np.arange(len(cost)))
+        self._model = self._widened.model
 
         self.notes = []
         if self._model.is_exact:
@@ -76,12 +88,17 @@ class Study:
 
     def form(self) -> ModelForm:
         """The form that was chosen."""
-        bent = [
-            self.features[term.feature].name for term in self._model.terms if term.knot is not None
-        ]
-        noise = _NOISE_WORDS[self._model.noise_power]
+        terms, noise = self._model.terms, self._model.noise
+        names = [feature.name for feature in self.features]
+        bends = [names[term.feature] for term in terms if term.knot is not None]
+        pairs = [(names[t.feature], names[t.partner.feature]) for t in terms if t.partner]
+        columns = [*(term.name for term in terms), "forecast"]
         return ModelForm(
-            "piecewise linear" if bent else "linear", tuple(dict.fromkeys(bent)), noise
+            mean="piecewise linear" if bends else "linear",
+            bends=tuple(dict.fromkeys(bends)),
+            noise=_NOISE_WORDS[noise.power],
+            pairs=tuple(dict.fromkeys(pairs)),
+            noise_differs_by=tuple(dict.fromkeys(columns[cut.column] for cut in noise.groups.cuts)),
         )
 
     @on_the_host()
@@ -90,22 +107,20 @@ class Study:
         names = [
             f"{t.name} (column)" if t.name == "intercept" else t.name for t in self._model.terms
         ]
-        estimates = map(_estimate, zip(*self._model.coefficients(self._level), strict=True))
+        estimates = map(_estimate, zip(*self._model.coefficients(), strict=True))
         return dict(zip(["intercept", *names], estimates, strict=True))
 
     def sigma(self) -> Estimate:
         """The noise's sd at the mean cost."""
-        return _estimate(self._model.sigma(self._level))
+        return _estimate(self._model.sigma())
 
     @on_the_host()
     def holdout(self) -> Holdout | None:
         """How the forecasts of a fit to the other rows did on those that are held out."""
         if len(self._held_out) == 0:
             return None
-        trial = Forecaster(
-            self._specification, self._columns, self._cost, np.sort(self._training), self._rates
-        )
-        mean, _, lower, upper = np.array(trial.forecast(self._columns, self._held_out, self._level))
+        trial = self._fit_to(np.sort(self._training))
+        mean, _, lower, upper = np.array(trial.forecast(self._columns, self._held_out))
         actual = self._cost[self._held_out]
         slack = 1e-9 * np.abs(actual).max()
         covered = (actual >= lower - slack) & (actual <= upper + slack)
@@ -125,18 +140,19 @@ class Study:
             mae_of_mean=float(np.mean(np.abs(actual - self._cost[self._training].mean()))),
             coverage=float(covered.mean()),
             coverage_by_band=tuple(bands),
+            share_widened=float(np.mean(trial.stretches(self._columns, self._held_out) > 1)),
         )
 
     @on_the_host()
     def forecasts(self, columns: Sequence[HostArray], complete: HostArray) -> HostArray:
         """A `Forecast`'s fields for each new row, with NaN where the row is not complete."""
         figures = np.full((len(Forecast._fields), len(complete)), np.nan)
-        figures[:, complete] = self._model.forecast(columns, np.flatnonzero(complete), self._level)
+        figures[:, complete] = self._widened.forecast(columns, np.flatnonzero(complete))
         return figures
 
     def total(self, columns: Sequence[HostArray], complete: HostArray) -> Total:
-        """The complete new rows, added up."""
-        return self._model.total(columns, np.flatnonzero(complete))
+        """The complete new rows added up, and how the model fails on such rows in the history."""
+        return self._widened.total(columns, np.flatnonzero(complete))
 
     @on_the_host()
     def curve(self, at: int) -> tuple[HostArray, Forecast, Forecast, tuple[HostArray, HostArray]]:
@@ -154,28 +170,40 @@ class Study:
         columns = [
             x if other == at else np.full(len(x), value) for other, value in enumerate(usual)
         ]
-        expected, single = (
-            self._model.forecast(columns, np.arange(len(x)), self._level, noise=noise)
-            for noise in (False, True)
-        )
+        expected = self._model.forecast(columns, np.arange(len(x)), noise=False)
+        single = self._widened.forecast(columns, np.arange(len(x)))
         return x, expected, single, (values[self._held_out], self._cost[self._held_out])
+
+    def _chance_within(self, total: Total, limit: float) -> float:
+        if limit > total.mean:
+            limit = total.mean + (limit - total.mean) / total.upper_stretch(self._level)
+        return float(np.clip(_below(self._model.law(total), limit), 0, 1))
 
     @on_the_host()
     def budget(self, total: Total, limit: float | None) -> Budget:
         """The total's estimate and, with a limit, the chance of more, and the customers it pays for."""
-        model = self._model
-        mean, sd, interval = _estimate(_summary(model.law(total), self._level))
-        found = Budget(int(total.rows), mean, sd, tuple(model.floored(np.array(interval)).tolist()))
+        (mean, sd, (lower, upper)), (_, _, unchecked) = (
+            _estimate(_summary(self._model.law(each), self._level))
+            for each in (total, total._replace(failure=Failure()))
+        )
+        upper += (upper - mean) * (total.upper_stretch(self._level) - 1)
+        found = Budget(
+            rows=int(total.rows),
+            mean=mean,
+            sd=sd,
+            interval=tuple(self._model.floored(np.array([lower, upper])).tolist()),
+            widened_by=(upper - lower) / np.ptp(unchecked).item() if upper > unchecked[1] else 1.0,
+        )
         if limit is None:
             return found
         low, high = 0, _MOST_CUSTOMERS
         while high - low > 1:
             middle = (low + high) // 2
-            affordable = _below(model.law(total.scaled(middle / total.rows)), limit) >= self._level
-            low, high = (middle, high) if affordable else (low, middle)
+            chance = self._chance_within(total.scaled(middle / total.rows), limit)
+            low, high = (middle, high) if chance >= self._level else (low, middle)
         return found._replace(
             limit=limit,
-            prob_exceeding=float(np.clip(1 - _below(model.law(total), limit), 0, 1)),
+            prob_exceeding=1 - self._chance_within(total, limit),
             customers_paid_for=low if high < _MOST_CUSTOMERS else math.inf,
         )
 
@@ -190,12 +218,15 @@ class Study:
         if baseline is not None:
             usual = baseline.average()
             spread = max(usual.squares - usual.mean**2, 0)
+            # A difference has no rows to multiply a bias by, so that counts as other variance.
+            bias = average.failure.bias - usual.failure.bias
             average = Total(
                 rows=0,
                 terms=average.terms - usual.terms,
                 noise=average.noise + usual.noise,
-                extra=average.extra + usual.extra + spread / baseline.rows,
+                extra=average.extra + usual.extra + spread / baseline.rows + bias**2,
                 mean=average.mean - usual.mean,
+                failure=Failure(inflation=max(average.failure.inflation, usual.failure.inflation)),
             )
         sd = _summary(self._model.law(average), self._level).sd
         return Cost(float(average.mean), float(sd))

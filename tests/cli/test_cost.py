@@ -92,6 +92,19 @@ def test_categories_gaps_and_rows_unlike_the_history(run, write, tmp_path):
     )
 
 
+def test_a_cost_that_only_premium_callers_have(run, write):
+    rows = "".join(
+        f"{at % 7},{'basic' if at % 3 else 'premium'},{0 if at % 3 else 2 * (at % 7)}\n"
+        for at in range(90)
+    )
+    history = write(f"calls,plan,cost\n{rows}", "history.csv")
+    new = write("calls,plan\n6,premium\n6,basic\n", "new.csv")
+    found = run("cost", history, "--predict", new).json
+    assert found["model"]["pairs"] == [["calls", "plan"]]
+    assert found["coefficients"]["calls * plan=premium"]["mean"] == pytest.approx(2)
+    assert found["budget"]["interval"] == pytest.approx([12, 12])
+
+
 def test_the_published_posterior_of_kidiq(run, public_data):
     found = run(
         "cost",

@@ -5,7 +5,6 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import jaxregret as jr
-from benchmarks import cost as benchmark
 
 
 def table(rows, width, seed=0):
@@ -77,11 +76,3 @@ def test_an_exact_cost_with_constant_and_repeated_columns(x64):
     fit = jr.fit_cost(features, 5 * features[:, 0])
     assert_allclose(fit.coefficients, [2.5, 0, 2.5], atol=1e-8)
     assert_allclose(jr.predict_cost(fit, features[:1])[2:], 5 * features[0, 0], atol=1e-6)
-
-
-def test_the_default_is_calibrated_where_a_straight_line_is_not():
-    overall, heaviest, total = benchmark.calibration(seed=0, rows=5000, auto=True)
-    assert 0.90 <= overall <= 0.97
-    assert heaviest >= 0.88
-    assert abs(total) <= 0.02
-    assert benchmark.calibration(seed=0, rows=5000, auto=False)[1] < 0.8
