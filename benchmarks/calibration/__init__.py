@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-PARTS = ("defaults", "learned", "segments")
+PARTS = ("defaults", "learned", "segments", "costs")
 
 
 def tables(data):

@@ -38,5 +38,5 @@ def comparable_sizes(campaign: Campaign, profit: Array, sizes: Array) -> Array:
     nearness = jnp.exp(-jnp.minimum(behind / 2, _HOPELESS))
     weights = nearness[:, None] * nearness[None] * (1 - jnp.eye(len(sizes), dtype=sizes.dtype))
     whole = level_precision * jnp.sum(weights * taught)
-    loss = jnp.minimum(jnp.sum(weights * lost) / jnp.where(whole > 0, whole, 1), 1)
+    loss = jnp.sum(weights * lost) / jnp.where(whole > 0, whole, 1)
     return sizes * (1 - loss) * old / (old + new * loss)

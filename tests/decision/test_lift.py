@@ -66,7 +66,7 @@ def log_evidence(arms, prior):
 
 # PRIOR as an exception has it: the same means, and 1 / (1/4 + 1/w) and 1 / (1/10 + 1/w) buyers for w.
 LOOSE = jr.Prior(4 * 404 / 804, 400 * 404 / 804, 2.0, 250.0, 11.0)
-SURPRISE = jr.Arms(*np.array([[3000, 3000, 900], [30, 66, 9], [1500, 3500, 500.0]]))
+SURPRISE = jr.Arms(*np.array([[3000, 3000, 900], [30, 68, 9], [1500, 3750, 500.0]]))
 WITH_ROOM = jr.Lift(0.1, 0.15, 0.1)
 
 

@@ -115,12 +115,63 @@ def test_the_value_of_a_test_has_the_derivatives_of_its_differences_in_float32_t
     assert np.isnan([value(at * [-1, 1, 1]), value(at * [99, 1, 1])]).all()
 
 
-def test_an_endless_test_is_worth_the_regret_and_a_small_ones_slope_is_that_of_its_next_customer():
-    value = jax.jit(jax.value_and_grad(lambda sizes: jr.value_of_test(*HILLSTROM, sizes)))
+def test_an_endless_test_is_worth_the_regret_and_a_first_customer_is_worth_something():
+    def worth(sizes, cost):
+        return jr.value_of_test(HILLSTROM.arms, HILLSTROM.prior, cost * np.arange(2), sizes)
+
+    value = jax.jit(jax.value_and_grad(worth))
     for size in (1e8, 1e12):
-        assert float(value(np.full(2, size))[0]) == pytest.approx(0.01259755, rel=2e-3)
-    slope = float(value(np.array([100, 1e5]))[1][0])
+        assert float(value(np.full(2, size), 0.3)[0]) == pytest.approx(0.01259755, rel=2e-3)
+    slope = float(value(np.array([0, 1e5]), 0.42)[1][0])  # Near a tie, one buyer can turn it.
     with jax.enable_x64(True):
-        fewer, more = (jr.value_of_test(*HILLSTROM, [size, 1e5]) for size in (99.5, 100.5))
-        assert 0 < slope == pytest.approx(float(more - fewer), rel=0.1)
-    assert np.isfinite(value(np.zeros(2))[1]).all()
+        none, one = (worth([size, 1e5], 0.42) for size in (0.1, 0.9))
+        assert 0 < slope == pytest.approx(float(one - none) / 0.8, rel=0.1)
+    assert np.isfinite(value(np.zeros(2), 0.3)[1]).all()
+
+
+def simulated_drifting_test(rng, arms, cost, sizes, count):
+    """The true gain of a rollout chosen by least squares in log revenues, with a free new level."""
+    post = update(arms, PRIOR)
+    rate, price = draw(rng, arms, PRIOR, count)
+    buyers = rng.binomial(sizes, rate)
+    old = 1 / np.log(rate * price).var(axis=0)
+    new = sizes / (post.beta / post.alpha + (post.alpha + post.beta) / post.alpha / 2)
+    with np.errstate(all="ignore"):
+        # A logarithm falls short by half a variance.
+        seen = np.log(rng.gamma(2 * buyers) * price / 2 / sizes) + 0.5 / new
+    seen = np.where(sizes > 0, seen + rng.normal(0, 0.3, (count, 1)), 0)
+    contrasts = np.diag(new) - np.outer(new, new) / new.sum()
+    covariance = np.linalg.inv(np.diag(old) + contrasts)
+    logs = (old * np.log(rate * price).mean(axis=0) + seen @ contrasts) @ covariance
+    profit, chosen = (
+        rate * price - cost,
+        (np.exp(logs + np.diag(covariance) / 2) - cost).argmax(axis=1),
+    )
+    return profit[np.arange(count), chosen] - profit[:, profit.mean(axis=0).argmax()]
+
+
+HOLDOUT = jr.Arms(*np.array([[5000, 95_000], [100, 2050], [5000, 102_500.0]]))
+UNEVEN = jr.Arms(*np.array([[5000, 20_000, 10_000], [100, 440, 215], [5000, 22_000, 10_750.0]]))
+
+
+@pytest.mark.parametrize("arms", [HOLDOUT, UNEVEN])
+def test_the_proposed_test_is_worth_what_it_would_be_while_levels_drift(x64, arms):
+    is_treated = np.arange(len(arms.buyers)) > 0
+    cost, rng = 0.05 * is_treated, np.random.default_rng(0)
+    decision = jax.device_get(jr.decide(arms, PRIOR, cost))
+    sizing = size_test(one_campaign(arms, PRIOR, cost), decision, 1e6)
+    sizes, forgone = (
+        sizing.more_customers,
+        decision.expected_profit.max() - decision.expected_profit,
+    )
+    assert sizes.min() > sizes.max() / 4
+    gain = simulated_drifting_test(rng, arms, cost, sizes, 400_000).mean()
+    assert sizing.value_of_test == pytest.approx(
+        (1e6 - sizes.sum()) * gain - forgone @ sizes, rel=0.04
+    )
+
+    # Without drift, these are worth 29% more for HOLDOUT, and the control alone would be worth most.
+    even = np.full(len(cost), 10_000)
+    gain = simulated_drifting_test(rng, arms, cost, even, 400_000).mean()
+    assert jr.value_of_test(arms, PRIOR, cost, even) == pytest.approx(gain, rel=0.05)
+    assert jr.value_of_test(arms, PRIOR, cost, even * ~is_treated) < 1e-3 * gain
