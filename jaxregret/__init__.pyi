@@ -61,6 +61,7 @@ from jaxregret.planning.evaluation import evaluate_plan as evaluate_plan
 from jaxregret.planning.graph import PlanModel as PlanModel
 from jaxregret.planning.results import Adaptive as Adaptive
 from jaxregret.planning.results import Candidate as Candidate
+from jaxregret.planning.results import Followers as Followers
 from jaxregret.planning.results import FrequentPath as FrequentPath
 from jaxregret.planning.results import Plan as Plan
 from jaxregret.planning.search import Plans as Plans

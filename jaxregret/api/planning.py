@@ -8,10 +8,11 @@ import numpy as np
 
 from jaxregret.api import options
 from jaxregret.api.options import Costs, Decimal, Names, public, refuse_without
-from jaxregret.api.plan_sources import LogOptions, Problem, from_log, from_model
+from jaxregret.api.plan_logs import LogOptions, from_log
+from jaxregret.api.plan_sources import Problem, from_model
 from jaxregret.api.results import Chart, FrozenDict, Tabular
 from jaxregret.caller import caller, option
-from jaxregret.errors import InputError
+from jaxregret.errors import InputError, listed
 from jaxregret.files.json_text import read_all
 from jaxregret.files.opening import Data, JsonText, PathLike, open_data
 from jaxregret.model.columns import Columns
@@ -70,6 +71,11 @@ class PlanResult(Tabular):
             columns["success_low"], columns["success_high"] = map(
                 list, zip(*intervals, strict=True)
             )
+        measure = "utility" if self._threshold is None else "success"
+        columns["do_nothing"] = [plan["do_nothing"][measure] for plan in plans.values()]
+        if any(observed := [plan.observed for plan in self.plans.values()]):
+            columns["observed_success"] = [found and found.success for found in observed]
+            columns["observed_at_last_step"] = [found and found.customers[-1] for found in observed]
         return [columns]
 
     def _display(self) -> Display:
@@ -96,27 +102,52 @@ def _plans(
     from jaxregret.planning.planner import Job, make_plans
     from jaxregret.planning.search import SearchTooLargeError
 
+    job = Job(
+        model,
+        problem.actions,
+        starts,
+        threshold=threshold,
+        idle=problem.idle,
+        draws=problem.draws,
+        observe=problem.observe,
+        goals=problem.goals,
+        **choices,
+    )
     try:
-        found = make_plans(
-            Job(model, problem.actions, starts, threshold=threshold, draws=problem.draws, **choices)
-        )
+        found = make_plans(job)
     except SearchTooLargeError as error:
         raise InputError(
-            f"{error} Lower {option('max_steps')}, which is {choices['max_steps']}."
+            f"{error} Lower {option('max_steps')}, which is {job.max_steps}."
         ) from None
     plans = {}
     for state, plan in zip(starts, found, strict=True):
-        if problem.sizes is not None:
-            size = int(problem.sizes[state])
-            success = float(model.value[state]) if plan.actions is None else plan.success
+        if problem.unconverted is not None:
+            size = int(problem.unconverted[state])
+            done: Any = plan.do_nothing if plan.actions is None else plan
             plan = plan._replace(
                 rule=None if problem.rules is None else problem.rules[state],
                 size=size,
                 total_cost=size * (plan.cost or 0.0),
-                expected_conversions=size * (success or 0.0),
+                expected_conversions=size * done.success,
             )
         plans[problem.states[state]] = plan
     return plans
+
+
+def _overrated(plans: Mapping[str, Plan]) -> list[str]:
+    """A note where those who really got a plan did clearly worse than the model expects."""
+    states = [
+        state
+        for state, plan in plans.items()
+        if plan.observed and plan.observed.success_interval and plan.success_interval
+        if plan.observed.success_interval[1] < plan.success_interval[0]
+    ]
+    if not states:
+        return []
+    return [
+        f"From {listed(states)}, customers who really got the sequence converted clearly less than "
+        'the model expects. Repeats may wear off, so go by "observed".'
+    ]
 
 
 @public
@@ -144,6 +175,7 @@ def plan(
     state: str | None = None,
     action: str | None = None,
     next_state: str | None = None,
+    last_action: Literal["failed", "unknown"] | None = None,
     decimal: Decimal | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
@@ -158,7 +190,8 @@ def plan(
         max_steps: The most actions in a plan. The default is the model's, or 3.
         cost: What every action costs, or a dict by action. Of an uncertain cost the mean counts.
         start: The states to plan for. The default is all below the threshold.
-        method: The provably cheapest plan, or the paper's search, whose queue `trace` shows.
+        method: The provably cheapest plan, or the paper's search on a log's raw shares, whose
+            queue `trace` shows.
         frontier: Add every plan that is the best for its cost. `plot` draws them to a file.
         confidence: The chance with which a plan from a log must pass.
         paths: List a log's frequent strings.
@@ -167,6 +200,7 @@ def plan(
             of up to `max_segments` (16) leaves makes the states.
         min_support: The steps that a state and action need (5), or with `prune_edges` each outcome.
         id, step, state, action, next_state: The log's columns, where their names are not usual.
+        last_action: What became of a last action that no row follows. By default the log tells.
     """
     use_mplan = options.choice(method, ["exact", "mplan"], "method") == "mplan"
     if use_mplan:
@@ -185,7 +219,10 @@ def plan(
     )
     sources = options.check_files([data, customer_table], plot=plot)
     layout = {"id": id, "step": step, "state": state, "action": action, "next_state": next_state}
-    log = LogOptions(paths, goal, customer_table, converted, max_segments, min_support, prune_edges)
+    last_action = options.choice(last_action, ["failed", "unknown"], "last_action")
+    log = LogOptions(
+        paths, goal, customer_table, converted, max_segments, min_support, prune_edges, last_action
+    )
 
     problem: Problem | None
     with open_data(data, options.table_format(decimal, sheet, encoding)) as opened:
@@ -209,9 +246,16 @@ def plan(
                     confidence=confidence,
                     goal=goal,
                     prune_edges=prune_edges,
+                    last_action=last_action,
                 )
             problem, found_paths = from_log(
-                opened, layout, log, costs, steps or _DEFAULT_STEPS, planning=threshold is not None
+                opened,
+                layout,
+                log,
+                costs,
+                steps or _DEFAULT_STEPS,
+                planning=threshold is not None,
+                raw_shares=use_mplan,
             )
             notes += opened.all_notes()
     notes += idle_default(costs, problem.actions, "cost") if problem else []
@@ -239,7 +283,14 @@ def plan(
         trace=trace,
         frontier=frontier or plot is not None,
     )
-    result = replace(result, plans=FrozenDict(plans), _threshold=threshold, _has_plans=True)
+    caller().tell(doubts := _overrated(plans))
+    result = replace(
+        result,
+        plans=FrozenDict(plans),
+        notes=(*notes, *doubts),
+        _threshold=threshold,
+        _has_plans=True,
+    )
     if plot is not None:
         result.plot().save(plot)
     if frontier:

@@ -33,7 +33,7 @@ Examples:
     type=click.Choice(["exact", "mplan"]),
     default="exact",
     show_default=True,
-    help="The provably cheapest plan, or the paper's best-first search.",
+    help="The provably cheapest plan, or the paper's best-first search on raw shares.",
 )
 @click.option("--trace", is_flag=True, help="With --method mplan: show the queue at each step.")
 @click.option("--frontier", is_flag=True, help="Add every plan that is the best for its cost.")
@@ -55,6 +55,11 @@ Examples:
 @click.option("--state", metavar="COLUMN", help="Log: the state before the action.")
 @click.option("--action", metavar="COLUMN", help="Log: the action.")
 @click.option("--next-state", metavar="COLUMN", help="Log: the state after it.")
+@click.option(
+    "--last-action",
+    type=click.Choice(["failed", "unknown"]),
+    help="Log: what became of a last action that no row follows.  [default: as the log shows]",
+)
 @options.table_options
 @click.pass_obj
 def command(terminal: Terminal, /, file: Path, **given: Any) -> Any:

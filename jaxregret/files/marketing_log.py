@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxregret.caller import option
 from jaxregret.errors import InputError, listed, quoted
+from jaxregret.files.exports import vocabulary
 from jaxregret.files.tables import dates, ids
 from jaxregret.files.tables.columns import read_columns, read_features, read_like
 from jaxregret.files.tables.table import Table, same_column
@@ -14,7 +15,6 @@ from jaxregret.model.columns import Column
 from jaxregret.model.names import ANSWERS, folded, merge
 
 _TIME_COLUMNS = ("date", "time", "timestamp", "datetime", "day")
-_CONVERTED_COLUMNS = ("converted", "conversion", "purchased", "bought")
 _MOST_LEVELS = 100
 
 
@@ -29,14 +29,14 @@ class LogLayout(NamedTuple):
 
 
 class Log(NamedTuple):
-    """The steps as indices. `continues` says where the next step is the same customer's, if asked."""
+    """The steps as indices, in each customer's order. `next` is -1 where no row follows an action."""
 
     states: list[str]
     actions: list[str]
     state: Any
     action: Any
     next: Any
-    continues: Any
+    customer: Any
 
 
 class Leaves(NamedTuple):
@@ -47,31 +47,34 @@ class Leaves(NamedTuple):
     assign: Callable[[Sequence[Any]], Any]
 
 
-def _order(table: Table, layout: LogLayout) -> tuple[str, Any]:
-    """SQL that puts each customer's steps in order, and where the next row is the same customer's."""
+def _order(table: Table, layout: LogLayout) -> tuple[Any, Any]:
+    """The rows by customer and time, and where the next of them is the same customer's."""
     customer = table.require(
         layout.id, "id", ids.ID_COLUMNS, ids.OTHER_ID_COLUMNS, ids.EMAIL_COLUMNS
     )
     step = table.require(layout.step, "step", ["step"], _TIME_COLUMNS)
     time, who = dates.time_of(table, step), f"({ids.key(table, customer)})"
-    reason = f"""CASE WHEN {who} IS NULL THEN 'has no usable customer id'
-        WHEN {time} IS NULL THEN 'has a step that is neither a number nor a date such as 2024-01-31' END"""
-    if faults := table.faults_at(
-        reason, f"if({who} IS NULL, {table.text(customer)}, {table.text(step)})"
-    ):
-        raise InputError(*faults)
-    order = f"{who}, {time}"
+    # One pass over the file: reading ids and dates costs more than sorting them.
     found = table.query(
-        f"SELECT coalesce({who} = lead({who}) OVER w, false) AS same, coalesce({time} = "
-        f"lead({time}) OVER w, false) AS tied, {who} AS who FROM {table.cells} WHERE {table.has_content} "
-        f"WINDOW w AS (ORDER BY {order}) ORDER BY {order}"
+        f"SELECT {who} AS who, {time} AS time FROM {table.cells} WHERE {table.has_content}"
     )
-    if tied := found.execute("SELECT who FROM result WHERE same AND tied LIMIT 1").fetchall():
+    if found.execute("FROM result WHERE who IS NULL OR time IS NULL LIMIT 1").fetchall():
+        reason = f"""CASE WHEN {who} IS NULL THEN 'has no usable customer id' WHEN {time} IS NULL
+            THEN 'has a step that is neither a number nor a date such as 2024-01-31' END"""
+        cell = f"if({who} IS NULL, {table.text(customer)}, {table.text(step)})"
+        raise InputError(*table.faults_at(reason, cell))
+    order, whose, times = (
+        found.execute("SELECT rowid, hash(who) AS whose, time FROM result ORDER BY whose, time")
+        .fetchnumpy()
+        .values()
+    )
+    same = whose[:-1] == whose[1:]
+    if len(tied := order[:-1][same & (times[:-1] == times[1:])]):
+        [(name,)] = found.execute(f"SELECT who FROM result WHERE rowid = {tied.min()}").fetchall()
         raise InputError(
-            f"Customer {quoted(tied[0][0])} has two rows with the same step, so their order is "
-            "unknown."
+            f"Customer {quoted(name)} has two rows with the same step, so their order is unknown."
         )
-    return order, found.execute("SELECT same FROM result").fetchnumpy()["same"]
+    return order, np.append(same, False)
 
 
 def _refuse_blanks(table: Table, columns: Sequence[int]) -> None:
@@ -83,13 +86,13 @@ def _refuse_blanks(table: Table, columns: Sequence[int]) -> None:
     )
 
 
-def _by_attributes(table: Table, leaves: Leaves, prefix: str, order: str | None) -> Any:
+def _by_attributes(table: Table, leaves: Leaves, prefix: str) -> Any:
     # An attribute without a next column stays as it is.
     known = [
         a._replace(name=prefix + a.name) if table.matching([prefix + a.name]) else a
         for a in leaves.attributes
     ]
-    columns = read_like(table, known, order)
+    columns = read_like(table, known)
     if any(
         (np.isnan(values) if attribute.levels is None else values == -1).any()
         for attribute, values in zip(leaves.attributes, columns, strict=True)
@@ -101,7 +104,10 @@ def _by_attributes(table: Table, leaves: Leaves, prefix: str, order: str | None)
 def read_log(
     table: Table, layout: LogLayout, leaves: Leaves | None = None, *, ordered: bool = False
 ) -> Log:
-    """The log's steps. Without a next state, each row leads to the same customer's next row."""
+    """The log's steps. Without a next state, each row leads to the same customer's next row.
+
+    Where the order is neither known nor needed, each row counts as a customer of its own.
+    """
     action = table.column(layout.action or "action")
     by_name = leaves is None or bool(layout.state or table.matching(["state"]))
     changing = (
@@ -114,15 +120,17 @@ def read_log(
         table.notes.append(
             f"There is no {option('next_state')}, so each row leads to the same customer's next row."
         )
-    elif not ordered and (
-        named := [key for key in ("id", "step") if getattr(layout, key) is not None]
-    ):
+    order: Any
+    try:
+        order, continues = _order(table, layout)
+    except InputError as error:
+        if ordered or not has_next:
+            raise
+        order, continues = slice(None), None
         table.notes.append(
-            f"Each row has its next state, so {' and '.join(map(option, named))} would count only "
-            f"for {option('paths', True)}."
+            "The order of the steps is unknown, so customers cannot be followed through a "
+            f"sequence. {error.args[0]}"
         )
-    continues: Any
-    order, continues = _order(table, layout) if ordered or not has_next else (None, None)
 
     wanted = (
         [layout.state or "state", layout.next_state or "next_state"][: 1 + has_next]
@@ -132,42 +140,31 @@ def read_log(
     places = [table.column(name) for name in wanted]
     if len({action, *places}) <= len(places):
         raise same_column("state", "action", "next_state")
-    found = read_columns(table, [], [action, *places], order)
+    found = read_columns(table, [], [action, *places])
     if leaves is not None and not by_name:
         names = leaves.names
-        states = [
-            _by_attributes(table, leaves, prefix, order) for prefix in ["", "next_"][: 1 + has_next]
-        ]
+        states = [_by_attributes(table, leaves, prefix) for prefix in ["", "next_"][: 1 + has_next]]
     else:
         names = merge({level: 1 for at in places for level in found[at].levels or ()})[0]
         states = [found[at].coded_as(names) for at in places]
-    actions = found[action].values
-    if (
-        any((codes < 0).any() for codes in states)
-        or (actions[slice(None) if has_next else continues] < 0).any()
-    ):
+    actions, states = found[action].values[order], [codes[order] for codes in states]
+    if continues is None:
+        continues = np.zeros(len(actions), bool)
+    if any((codes < 0).any() for codes in states) or np.any((actions < 0) & (continues | has_next)):
         _refuse_blanks(table, [*places, action])
 
-    if not has_next:
-        rows = np.flatnonzero(continues)
-        states = [states[0][rows], states[0][rows + 1]]
-        actions = actions[rows]
-        continues = continues[rows + 1]
-    if len(actions) == 0:
+    following = states[1] if has_next else np.where(continues, np.roll(states[0], -1), -1)
+    if np.all(following < 0):
         raise InputError("The log holds no step.")
-    return Log(
-        names,
-        found[action].levels or [],
-        states[0],
-        actions,
-        states[1],
-        None if continues is None else continues[:-1],
-    )
+    customer = np.cumsum(np.roll(~continues, 1))
+    fields = (field[actions >= 0] for field in (states[0], actions, following, customer))
+    return Log(names, found[action].levels or [], *fields)
 
 
 def read_outcomes(table: Table, converted: str | None) -> tuple[list[Column], Any]:
     """A customer table's attributes, and whether each customer converted. Incomplete rows are left out."""
-    outcome = table.require(converted, "converted", _CONVERTED_COLUMNS)
+    alike = [name for name in table.names if vocabulary.fits(vocabulary.CONVERTED[0], name)]
+    outcome = table.require(converted, "converted", ["converted"], alike)
     answers = read_columns(table, [], [outcome])[outcome]
     if odd := [level for level in answers.levels or () if folded(level) not in ANSWERS]:
         raise InputError(

@@ -76,6 +76,11 @@ class Walker:
             crowd = self.step(crowd, action)
         return crowd
 
+    def value(self, state: int, plan: Sequence[int]) -> float:
+        """The expected value where a segment ends."""
+        crowd = self.follow(state, plan)
+        return float(crowd.shares[:, 0] @ self.model.value[crowd.states])
+
     def tried(self, state: int, plan: Sequence[int]) -> list[int]:
         """The plan without the actions that were seen in none of the states reached by then."""
         crowd, kept = self.start(state), []
@@ -85,12 +90,12 @@ class Walker:
                 kept.append(action)
         return kept
 
-    def unseen_share(self, state: int, plan: Sequence[int]) -> float:
-        """The share of the segment that, at some step, gets an action never seen in its state."""
+    def unseen_share(self, state: int, plan: Sequence[int], goals: Sequence[int] = ()) -> float:
+        """The share of the segment that, short of a goal, gets an action never seen in its state."""
         crowd, lost = self.start(state), 0.0
         for action in plan:
             seen = self.degree[action, crowd.states] > 0
-            lost += crowd.shares[~seen, 0].sum()
+            lost += crowd.shares[~seen & ~np.isin(crowd.states, goals), 0].sum()
             crowd = self.step(Crowd(crowd.states[seen], crowd.shares[seen]), action)
         return float(lost)
 

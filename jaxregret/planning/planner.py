@@ -9,6 +9,7 @@ import numpy as np
 from jaxregret.planning import mplan
 from jaxregret.planning.adaptive import adaptive_cost, adaptive_utility
 from jaxregret.planning.graph import ROUNDING, PlanModel, Walker
+from jaxregret.planning.journeys import Observer
 from jaxregret.planning.results import Adaptive, Candidate, Plan
 from jaxregret.planning.risk import Assessor, ModelDraws
 from jaxregret.planning.search import Goal, Plans, Search, SearchTooLargeError, count_plans
@@ -18,14 +19,20 @@ _FRONTIER_SEARCHES = 20  # About how many searches a frontier takes, for the siz
 
 
 class Job(NamedTuple):
-    """What to plan. Without a threshold, the model's values are utilities."""
+    """What to plan. Without a threshold, the model's values are utilities.
+
+    `idle` is the action that stands for doing nothing. The three fields after it come from a log.
+    """
 
     model: PlanModel
     actions: Sequence[str]
     starts: Any
     max_steps: int
     threshold: float | None
+    idle: int | None = None
     draws: ModelDraws | None = None
+    observe: Observer | None = None
+    goals: Sequence[int] = ()
     confidence: float | None = None
     use_mplan: bool = False
     trace: bool = False
@@ -45,6 +52,7 @@ class _Planner:
         )
         needed = repeats > 1 or not job.use_mplan
         self.search: Any = Search(job.model, job.max_steps, repeats=repeats) if needed else None
+        self.assess = None if job.draws is None else Assessor(job.draws)
         self.traces: list[Any] = []
 
     def plans(self, found: Plans) -> list[list[int]]:
@@ -54,8 +62,7 @@ class _Planner:
         return self.walker.tried(start, actions[actions >= 0].tolist())
 
     def figures(self, start: int, plan: Sequence[int]) -> Candidate:
-        crowd, model = self.walker.follow(start, plan), self.job.model
-        value, cost = crowd.shares[:, 0] @ model.value[crowd.states], model.cost[list(plan)].sum()
+        value, cost = self.walker.value(start, plan), self.job.model.cost[list(plan)].sum()
         if self.job.threshold is None:
             return Candidate(self.named(plan), _tidy(cost), utility=_tidy(value - cost))
         return Candidate(self.named(plan), _tidy(cost), success=_tidy(value))
@@ -84,13 +91,39 @@ class _Planner:
             for trace in traces if job.trace else ():
                 self.traces.append(tuple(tuple(map(self.queued, queue)) for queue in trace))
             return [list(entry.actions) for entry in entries], passes
-        if job.confidence is not None and job.draws is not None:
-            found = Search(job.draws.model, job.max_steps, job.draws[1:])(
-                job.starts, Goal(job.threshold, confidence=job.confidence)
-            )
-        else:
+        if job.draws is None or self.assess is None:
             found = self.search(job.starts, Goal(job.threshold))
-        return self.plans(found), found.passes
+            return self.plans(found), found.passes
+        if job.confidence is None:
+            return self.supported(self.search, Goal(job.threshold), self.assess)
+        in_draws = Search(job.draws.model, job.max_steps, job.draws[1:])
+        return self.supported(in_draws, Goal(job.threshold, confidence=job.confidence), self.assess)
+
+    def supported(
+        self, search: Search, goal: Goal, assess: Assessor
+    ) -> tuple[list[list[int]], Any]:
+        """Like `choose`, but a paid plan must be shown to beat the best free one.
+
+        Where the cheapest passing plan is not, the search goes on above the success that it lacked.
+        """
+        starts = self.job.starts
+        free = self.plans(self.search(starts, Goal(budget=0)))
+        chosen, passes = list(free), np.zeros(len(starts), bool)
+        floor, pending = np.full(len(starts), -math.inf), np.ones(len(starts), bool)
+        while pending.any():
+            found = search(
+                starts, goal._replace(floor=floor, budget=np.where(pending, math.inf, 0))
+            )
+            for at in np.flatnonzero(pending):
+                plan = self.plan(starts[at], found.actions[at])
+                plan = plan if found.passes[at] else assess.trimmed(starts[at], plan)
+                is_paid = self.job.model.cost[plan].any()
+                lacking = assess.lacking(starts[at], plan, free[at]) if is_paid else 0
+                if not lacking and (is_paid or found.passes[at]):
+                    chosen[at], passes[at] = plan, found.passes[at]
+                pending[at] = lacking and found.passes[at]
+                floor[at] = found.value[at] + lacking
+        return chosen, passes
 
     def runners_up(self, chosen: list[list[int]]) -> list[list[list[int]]]:
         """For each start, the most successful other plans that cost no more."""
@@ -145,8 +178,7 @@ def make_plans(job: Job) -> list[Plan]:
     planner = _Planner(job)
     chosen, passes = planner.choose()
     adaptive = planner.adaptive()
-    assess = None if job.draws is None else Assessor(job.draws)
-    rivals = planner.runners_up(chosen) if assess else []
+    rivals = planner.runners_up(chosen) if planner.assess else []
     frontiers = planner.frontiers() if job.frontier else []
 
     plans = []
@@ -158,14 +190,18 @@ def make_plans(job: Job) -> list[Plan]:
             success=found.success,
             utility=found.utility,
             closest=None if passes[at] else found,
-            unseen_share=_tidy(planner.walker.unseen_share(start, actions)),
+            unseen_share=_tidy(planner.walker.unseen_share(start, actions, job.goals)),
             adaptive=adaptive[at],
             frontier=tuple(frontiers[at]) if frontiers else None,
             trace=planner.traces[at] if planner.traces else None,
+            do_nothing=planner.figures(
+                start, [] if job.idle is None else [job.idle] * len(actions)
+            ),
+            observed=job.observe(start, actions) if job.observe and actions else None,
         )
-        if assess and job.threshold is not None:
+        if planner.assess and job.threshold is not None:
             others = tuple(planner.figures(start, rival) for rival in rivals[at])
-            risk = assess(start, actions, rivals[at], job.threshold)
+            risk = planner.assess(start, actions, rivals[at], job.threshold)
             plan = plan._replace(runners_up=others, **risk)
         plans.append(plan)
     return plans

@@ -24,6 +24,19 @@ class Adaptive(NamedTuple):
     utility: float | None = None
 
 
+class Followers(NamedTuple):
+    """How the customers who really got a sequence fared. `success` is None if none got that far.
+
+    `customers` counts, for each step, those who had got every action up to it and not converted.
+    `success_by_step` is their success after each step that some of them got.
+    """
+
+    customers: tuple[int, ...]
+    success_by_step: tuple[float, ...]
+    success: float | None
+    success_interval: tuple[float, float] | None
+
+
 class Plan(NamedTuple):
     """One state's plan. Where none passes, `actions` and `cost` are None, and `closest` is the best try.
 
@@ -47,6 +60,8 @@ class Plan(NamedTuple):
     size: int | None = None
     total_cost: float | None = None
     expected_conversions: float | None = None
+    do_nothing: Candidate | None = None
+    observed: Followers | None = None
 
 
 class FrequentPath(NamedTuple):

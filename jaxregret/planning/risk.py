@@ -1,39 +1,23 @@
 """How sure a plan learned from a log is, by following it through draws of the model."""
 
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxregret.planning.graph import ROUNDING, PlanModel, Walker
-from jaxregret.planning.mining import Edges, draw_probabilities, model_of, with_prior
 
-_MOST_DRAWS, _FEWEST_DRAWS = 4000, 200
-_DRAWN_CELLS = 10_000_000  # Edges times draws. Large graphs get fewer draws.
+_DOUBT = 0.1  # The share of the draws in which a plan that is paid for may do no better.
+_REMEMBERED_PLANS = 4096  # Choosing a plan and reporting on it ask about the same few.
 
 
 class ModelDraws(NamedTuple):
-    """The posterior's graph, and versions of it: `[edges, draws]` and `[states, draws]`."""
+    """The posterior's mean, and versions of it: `[edges, draws]` and `[states, draws]`."""
 
     model: PlanModel
     probabilities: Any
     values: Any
-
-
-def draw_models(edges: Edges, model: PlanModel, converted: Any, sizes: Any) -> ModelDraws:
-    """Posterior draws. Where the states' success was counted too, it has Jeffreys's posterior."""
-    rng, posterior = np.random.default_rng(0), with_prior(edges)
-    draws = int(np.clip(_DRAWN_CELLS // len(posterior.count), _FEWEST_DRAWS, _MOST_DRAWS))
-    values = np.broadcast_to(model.value[:, None], (len(model.value), draws))
-    if sizes is not None:
-        values = rng.beta(
-            converted[:, None] + 0.5, (sizes - converted)[:, None] + 0.5, values.shape
-        )
-    return ModelDraws(
-        model_of(posterior, model.value, model.cost),
-        draw_probabilities(rng, posterior, draws),
-        values,
-    )
 
 
 class Assessor:
@@ -41,8 +25,13 @@ class Assessor:
 
     def __init__(self, draws: ModelDraws) -> None:
         self._walker, self._values = Walker(draws.model, draws.probabilities), draws.values
+        self._mean = Walker(draws.model)
+        self._remembered = lru_cache(_REMEMBERED_PLANS)(self._follow)
 
     def _successes(self, start: int, plan: Sequence[int]) -> Any:
+        return self._remembered(start, tuple(plan))
+
+    def _follow(self, start: int, plan: Sequence[int]) -> Any:
         crowd = self._walker.follow(start, plan)
         return np.sum(crowd.shares * self._values[crowd.states], axis=0)
 
@@ -57,3 +46,19 @@ class Assessor:
             "prob_pass": float(np.mean(own >= threshold - ROUNDING)),
             "regret": float(np.mean(best - own)),
         }
+
+    def lacking(self, start: int, plan: Sequence[int], cheaper: Sequence[int]) -> float:
+        """The success that a plan lacks to beat a cheaper one in nearly all draws, or 0 if it does."""
+        lead = self._successes(start, plan) - self._successes(start, cheaper)
+        return max(ROUNDING - float(np.quantile(lead, _DOUBT)), 0)
+
+    def trimmed(self, start: int, plan: list[int]) -> list[int]:
+        """The plan without the paid steps that are not shown to beat a free action, or none."""
+        cost = self._mean.model.cost
+        instead = [[], *([action] for action in np.flatnonzero(cost == 0).tolist())]
+        for at in reversed(np.flatnonzero(cost[plan]).tolist()):
+            cheaper = [[*plan[:at], *step, *plan[at + 1 :]] for step in instead]
+            rival = max(cheaper, key=partial(self._mean.value, start))
+            if self.lacking(start, plan, rival):
+                plan = rival
+        return self._mean.tried(start, plan)

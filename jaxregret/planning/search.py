@@ -49,7 +49,7 @@ class Plans(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """What to look for. Each of the last three is a scalar or `[starts]`.
+    """What to look for. Each of the first four is a scalar or `[starts]`.
 
     With an infinite threshold nothing passes, and the best `value - cost_weight * cost` wins.
     """
@@ -57,6 +57,7 @@ class Goal(NamedTuple):
     threshold: Any = math.inf
     budget: Any = math.inf
     ceiling: Any = math.inf  # Only plans with a lower value count.
+    floor: Any = -math.inf  # Only plans with a higher mean value pass.
     cost_weight: float = 0.0
     confidence: float = 1.0  # The share of the draws in which a plan must pass.
 
@@ -159,7 +160,7 @@ def _walk(
         passing = (
             jnp.mean(draws >= goal.threshold[:, None, None], axis=1, dtype=block.dtype)
             >= goal.confidence
-        )
+        ) & (value >= goal.floor[:, None])
         allowed = (cost <= goal.budget[:, None]) & (value < goal.ceiling[:, None])
         rank = jnp.where(allowed, jnp.where(passing, column_rank, _FAILS), _BARRED)
         shortfall = jnp.floor((top - value + goal.cost_weight * cost) * steps + 0.5)
@@ -268,9 +269,12 @@ class Search:
         low, top = self._range
         slack, weight = ROUNDING * (top - low or 1), goal.cost_weight * self._unit
         span = top - low + weight * self._cost.max() * self._max_steps
-        limits = goal.threshold - slack, np.round(goal.budget / self._unit), goal.ceiling - slack
-        threshold, budget, ceiling = (np.broadcast_to(x, len(starts)).astype(float) for x in limits)
-        scaled = Goal(threshold, budget, ceiling, weight, goal.confidence - 1e-12)
+        budget = np.round(goal.budget / self._unit)
+        limits = goal.threshold - slack, budget, goal.ceiling - slack, goal.floor + slack
+        threshold, budget, ceiling, floor = (
+            np.broadcast_to(x, len(starts)).astype(float) for x in limits
+        )
+        scaled = Goal(threshold, budget, ceiling, floor, weight, goal.confidence - 1e-12)
         # The top is raised a little, since probabilities may add up to a rounding more than 1.
         scale = top + 1e-3 * span, 0.99 * _VALUE_STEPS / (span or math.inf)
         walk = partial(_walk, self._rows, self._costs, starts, scaled, scale)

@@ -64,6 +64,7 @@ PLANNING = {
     "--converted": "x",
     "--max-segments": "3",
     "--min-support": "99",
+    "--last-action": "failed",
     **dict.fromkeys(["--id", "--step", "--state", "--action", "--next-state"], "absent"),
 }
 FORECASTING = {

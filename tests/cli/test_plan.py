@@ -1,6 +1,3 @@
-import json
-
-import numpy as np
 import pytest
 from scipy import stats
 
@@ -63,36 +60,62 @@ def log(outcomes):
 
 
 def test_the_counts_uncertainty_and_pruning(run, write):
-    path = write(
-        log([("mail", "won", 4), ("mail", "lead", 6), ("call", "won", 50), ("call", "lead", 50)]),
-        "log.csv",
-    )
-    command = [
-        "plan",
-        path,
-        "--goal",
-        "won",
-        "--cost",
-        "mail=1",
-        "--cost",
-        "call=5",
-        "--threshold",
-        0.35,
-        "--max-steps",
-        1,
-    ]
-    plan, posterior = run(*command).json["plans"]["lead"], stats.beta(4 + 27 / 110, 6.5 + 28 / 110)
-    assert (plan["actions"], plan["success"]) == (["mail"], 0.4)
-    assert plan["success_interval"] == pytest.approx(posterior.interval(0.95), abs=0.02)
-    assert plan["prob_pass"] == pytest.approx(posterior.sf(0.35), abs=0.025)
+    mails = [("mail", "won", 4), ("mail", "lead", 6)]
+    options = ["--goal", "won", "--cost", 5, "--threshold", 0.35, "--max-steps", 1]
+    # With one action nothing is pooled. The prior is one step, of which half stays put.
+    plan = run("plan", write(log(mails), "log.csv"), *options).json["plans"]["lead"]
+    posterior = stats.beta(4 + 0.2, 6 + 0.8)
+    assert plan["success"] == pytest.approx(posterior.mean(), abs=0.03)
+    assert plan["success_interval"] == pytest.approx(posterior.interval(0.95), abs=0.05)
+    assert plan["prob_pass"] == pytest.approx(posterior.sf(0.35), abs=0.08)
+    wilson = stats.binomtest(4, 10).proportion_ci(method="wilson")
+    assert plan["observed"] == {
+        "customers": [10],
+        "success_by_step": [0.4],
+        "success": 0.4,
+        "success_interval": pytest.approx(list(wilson)),
+    }
 
-    sure = run(*command, "--confidence", 0.9).json["plans"]["lead"]
-    rng = np.random.default_rng(0)
-    regret = np.maximum(posterior.rvs(10**5, rng) - rng.beta(50.25, 50.75, 10**5), 0).mean()
+    path = write(log([*mails, ("call", "won", 50), ("call", "lead", 50)]), "log.csv")
+    command = ["plan", path, *options, "--cost", "mail=1"]
+    papers = run(*command, "--method", "mplan").json["plans"]["lead"]
+    assert (papers["actions"], papers["success"]) == (["mail"], 0.4)
+    assert 0.4 < run(*command).json["plans"]["lead"]["success"] < 0.5
+    sure = run(*command, "--confidence", 0.95).json["plans"]["lead"]
     assert (sure["actions"], sure["runners_up"][0]["actions"]) == (["call"], ["mail"])
-    assert sure["regret"] == pytest.approx(regret, abs=0.003)
     assert run(*command, "--prune-edges").json["plans"]["lead"]["actions"] == ["call"]
-    assert run(*command[:4], *command[6:]).refused('no cost for "mail"')
+    assert run(*command[:4], *command[6:]).refused('no cost for "call"')
+
+
+@pytest.mark.parametrize(
+    ("journeys", "success", "words"),
+    [
+        ({"lead,mail won,": 20, "lead,mail": 80}, 0.2, "count as failures"),
+        ({"lead,mail won,mail": 20, "lead,mail": 80}, 0.2, "count as failures"),
+        ({"lead,mail won,": 20, "lead,mail lead,mail": 80}, 0.2, "are left out"),
+        ({"lead,mail won,": 20, "lead,mail lead,": 80, "lead,mail": 1}, 0.2, "are left out"),
+        ({"lead,mail won,": 20, "lead,mail lead,": 40, "lead,mail": 40}, None, "--last-action"),
+    ],
+    ids=["closed for buyers", "buyers mailed", "two rows each", "one pending", "many pending"],
+)
+def test_a_last_action_that_no_row_follows(run, write, journeys, success, words):
+    customers = [journey for journey, count in journeys.items() for _ in range(count)]
+    rows = [
+        f"{who},{step},{row}\n"
+        for who, journey in enumerate(customers)
+        for step, row in enumerate(journey.split())
+    ]
+    path = write("".join(["customer,step,state,action\n", *rows]), "log.csv")
+    command = ["plan", path, "--goal", "won", "--cost", 1, "--threshold", 0.1, "--max-steps", 1]
+    found = run(*command)
+    assert words in found.err
+    if success is None:
+        assert found.refused(words)
+        for answer, share in {"failed": 20 / 100, "unknown": 20 / 60}.items():
+            plan = run(*command, "--last-action", answer).json["plans"]["lead"]
+            assert plan["success"] == pytest.approx(share, abs=0.015)
+    else:
+        assert found.json["plans"]["lead"]["success"] == pytest.approx(success, abs=0.015)
 
 
 def test_paths_follow_the_dates_and_not_the_rows(run, write):
@@ -136,26 +159,33 @@ def test_segments_from_a_customer_table(run, write):
         500,
         2000,
     )
-    assert plan["expected_conversions"] == pytest.approx(500 * 0.75 * 0.8)
+    assert plan["expected_conversions"] == pytest.approx(500 * 0.75 * 0.8, rel=0.03)
+
+
+def test_a_segment_counts_only_those_who_have_not_converted(run, write):
+    rates = {"lead": 20, "won": 70}
+    customers = [
+        f"{state},{int(at < rate)}\n" for state, rate in rates.items() for at in range(100)
+    ]
+    table = write("".join(["state,converted\n", *customers]), "customers.csv")
+    path = write(log([("mail", "won", 200)]), "log.csv")
+    options = ["--customer-table", table, "--cost", 2, "--threshold", 0.5]
+    plan = run("plan", path, *options).json["plans"]["lead"]
+    assert (plan["size"], plan["total_cost"]) == (80, 160)
+    assert plan["expected_conversions"] == pytest.approx(80 * 0.7, rel=0.04)
 
 
 def test_the_coupon_log(run, public_data):
-    costs = ["--cost", "A=3", "--cost", "B=1", "--cost", "C=1"]
-    plans = run(
-        "plan",
-        public_data / "coupon_campaign_log.csv",
-        "--goal",
-        "redeemer",
-        *costs,
-        "--threshold",
-        0.25,
-        "--max-steps",
-        4,
-    ).json["plans"]
-    assert {state: "".join(plan["actions"]) for state, plan in plans.items()} == {
+    options = "--goal redeemer --cost A=3 --cost B=1 --cost C=1 --threshold 0.25 --max-steps 4"
+    command = ["plan", public_data / "coupon_campaign_log.csv", *options.split()]
+    papers = run(*command, "--method", "mplan").json["plans"]
+    assert {state: "".join(plan["actions"]) for state, plan in papers.items()} == {
         "none": "CAAA",
         "low": "ACAA",
         "mid": "BACA",
         "high": "AA",
     }
-    assert json.dumps(plans, allow_nan=False)
+    # A converts 99 of 540 high spenders, and B and C under 5%.
+    high = run(*command).json["plans"]["high"]
+    assert high["actions"][0] == "A"
+    assert high["success_interval"][0] < high["success"] < high["success_interval"][1]

@@ -34,9 +34,9 @@ def numeric_among(table: Table, columns: Sequence[int]) -> list[int]:
 
 
 def read_columns(
-    table: Table, as_numbers: Sequence[int], as_labels: Sequence[int], order_by: str | None = None
+    table: Table, as_numbers: Sequence[int], as_labels: Sequence[int]
 ) -> dict[int, Column]:
-    """These columns of every row that holds anything. `order_by` is SQL."""
+    """These columns of every row that holds anything."""
     if faults := table.faults_at("NULL"):
         raise InputError(*faults)
     [(count,)] = table.query(
@@ -44,7 +44,7 @@ def read_columns(
     ).fetchall()
     for rows in (_ROWS_AT_ONCE // 8, None):
         number_format = numbers.survey(table, as_numbers, rows)
-        found, unreadable = _fetch(table, count, as_numbers, as_labels, number_format, order_by)
+        found, unreadable = _fetch(table, count, as_numbers, as_labels, number_format)
         if not unreadable:
             return found
     number_format.require_clear()
@@ -63,7 +63,6 @@ def _fetch(
     as_numbers: Sequence[int],
     as_labels: Sequence[int],
     number_format: numbers.NumberFormat,
-    order_by: str | None,
 ) -> tuple[dict[int, Column], list[int]]:
     selected = [f"{number_format.sql(table, at)} AS x{at}" for at in as_numbers]
     selected += [f"{table.text(at)} AS x{at}" for at in as_labels]
@@ -73,9 +72,7 @@ def _fetch(
     }
     spellings: dict[int, dict[str | None, int]] = {at: {} for at in as_labels}
     unreadable, done = set(), 0
-    for batch in table.database.sql(
-        query + (f" ORDER BY {order_by}" if order_by else "")
-    ).to_arrow_reader(_ROWS_AT_ONCE):
+    for batch in table.database.sql(query).to_arrow_reader(_ROWS_AT_ONCE):
         rows = slice(done, done := done + len(batch))
         for at in as_numbers:
             values[at][rows] = batch[f"x{at}"].to_numpy(zero_copy_only=False)
@@ -105,11 +102,11 @@ def read_features(
     return read_columns(table, as_numbers, [at for at in columns if at not in as_numbers])
 
 
-def read_like(table: Table, known: Sequence[Any], order_by: str | None = None) -> list[Any]:
+def read_like(table: Table, known: Sequence[Any]) -> list[Any]:
     """The values of another table's columns, each with a `name` and `levels`, coded as there."""
     places = [table.column(column.name) for column in known]
     as_numbers = [at for at, column in zip(places, known, strict=True) if column.levels is None]
-    found = read_columns(table, as_numbers, [at for at in places if at not in as_numbers], order_by)
+    found = read_columns(table, as_numbers, [at for at in places if at not in as_numbers])
     return [
         found[at].values if column.levels is None else found[at].coded_as(column.levels)
         for at, column in zip(places, known, strict=True)
