@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-PARTS = ("defaults", "learned", "segments", "costs")
+PARTS = ("defaults", "learned", "segments", "plans", "costs")
 
 
 def tables(data):

@@ -24,7 +24,7 @@ from jaxregret.report.json_values import plain
 
 ByArm: TypeAlias = float | Sequence[float]
 
-_FIXED_PRICE_SHAPE = 1e4  # Prices that are within 1% of one another.
+_FIXED_PRICE_SHAPE = 1e6  # Prices that are within 0.1% of one another.
 _MEAN = Rule("a number from -1e30 to 1e30", -1e30, 1e30)
 _SPREAD = Rule("a number from 1e-30 to 1e30", 1e-30, 1e30)
 

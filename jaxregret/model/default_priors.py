@@ -1,6 +1,6 @@
 """Priors from a campaign's own pooled arms, for users who give none. NumPy only.
 
-Each prior is worth a buyer or a few at the pooled figures, so every mean is finite and the currency
+Each prior is worth a buyer or two at the pooled figures, so every mean is finite and the currency
 does not matter. `docs/model.md` gives the recipe and its calibration.
 """
 
@@ -9,6 +9,8 @@ import numpy as np
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.records import Arms, Prior
 from jaxregret.model.spread import ASSUMED_SHAPE, relative_variance
+
+_HEAVIEST = 2.5  # In buyers. A heavier prior makes the intervals of real tests too cautious.
 
 
 def _pooled_spread(arms: Arms, revenue_squares: HostArray) -> HostArray:
@@ -37,9 +39,9 @@ def price_weight(arms: Arms, revenue_squares: HostArray) -> HostArray:
     """How many buyers the prior on the mean price is worth, `[..., 1]`.
 
     A few wild prices usually fall short of their mean, so a small arm would look worse than it is.
-    This many of them say as much as one exponential price does, which is enough to offset that.
+    To offset that, the prior says as much as one exponential price does, up to a limit.
     """
-    return np.fmax(_pooled_spread(arms, revenue_squares), 1)
+    return np.clip(otherwise(_pooled_spread(arms, revenue_squares), 1), 1, _HEAVIEST)
 
 
 def otherwise(values: HostArray, default: HostArray | float) -> HostArray:
@@ -90,4 +92,5 @@ def following_if_completed(arms: Arms, prior: Prior) -> HostArray:
         price = arms.revenue.sum(axis=1, keepdims=True) / arms.buyers.sum(axis=1, keepdims=True)
         weight = prior.beta_price[:, :1] / price
     made = np.isclose(prior.rate_shape, 1 + weight * prior.alpha_price, 1e-6, 0)
+    made &= np.isclose(weight, np.clip(weight, 1, _HEAVIEST))
     return np.where(made.all(axis=1), weight[:, 0], 0)

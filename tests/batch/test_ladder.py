@@ -80,7 +80,7 @@ def test_a_prior_by_arm_is_never_taken_for_one_by_campaign(count):
         known = jr.posterior(week, cases.HILLSTROM.prior)
     pooled = jr.Arms(*np.add(cases.HILLSTROM.arms, week))
     expected = [cases.solve(pooled, cases.HILLSTROM.prior, [0, 0.3])[0]] * count
-    by_arm = jr.Prior(*map(np.asarray, known))
+    by_arm = jr.Prior(*map(np.asarray, known.own))
     for prior in (known, jr.Prior(*(field[None, :] for field in by_arm))):
         assert_allclose(jr.decide_batch(arms, prior, [0, 0.3]).regret, expected, rtol=1e-7)
     if count == 2:
