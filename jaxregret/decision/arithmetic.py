@@ -13,6 +13,8 @@ from jax import Array, lax
 
 # Stirling's correction to log Gamma(x), in odd powers of 1/x.
 STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)
+# Its derivative, in even powers of 1/x from the second.
+STIRLING_SLOPE = tuple(-(2 * n + 1) * term for n, term in enumerate(STIRLING))
 STIRLING_SHIFT = 4  # Raising x by this much leaves the series good to 1e-9.
 # Taylor series that reach float64's rounding on [-pi/4, pi/4].
 _COSINE = [(-1) ** n / math.factorial(2 * n) for n in range(9)]

@@ -4,12 +4,11 @@ import math
 
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import gammaln
 
-from jaxregret.decision.arithmetic import STIRLING, polynomial
+from jaxregret.decision.arithmetic import STIRLING, polynomial, stack
 from jaxregret.model.records import Prior
 
-_STIRLING_FROM = 8.0  # Five terms of Stirling's series are good to 2e-13 from here on.
+_SHIFT = 8  # Five terms of Stirling's series are good to 2e-13 for shapes raised by this much.
 
 
 def log_density(belief: Prior, conversion_rate: Array, mean_price: Array) -> Array:
@@ -21,18 +20,18 @@ def log_density(belief: Prior, conversion_rate: Array, mean_price: Array) -> Arr
     rate, price, a, b, k, scale = jnp.broadcast_arrays(
         conversion_rate, mean_price, belief.alpha, belief.beta, belief.rate_shape, scale
     )
-    of_rate = _log_gamma_density(a, rate * (a + b) / a) - jnp.log(rate)
-    of_rate += _log_gamma_density(b, (1 - rate) * (a + b) / b) - jnp.log1p(-rate)
-    of_rate -= _log_gamma_density(a + b, jnp.ones_like(a))
-    of_price = _log_gamma_density(k, scale / k / price) - jnp.log(price)
+    ratios = [rate * (a + b) / a, (1 - rate) * (a + b) / b, jnp.ones_like(a), scale / k / price]
+    # Stacked, the four compile as one.
+    buying, passing, total, of_price = _log_gamma_density(stack([a, b, a + b, k]), stack(ratios))
+    found = buying + passing - total + of_price - jnp.log(rate * (1 - rate) * price)
     impossible = (rate <= 0) | (rate >= 1) | (price <= 0)
-    return jnp.sum(jnp.where(impossible, -jnp.inf, of_rate + of_price), axis=-1)
+    return jnp.sum(jnp.where(impossible, -jnp.inf, found), axis=-1)
 
 
 def _log_gamma_density(shape: Array, ratio: Array) -> Array:
     """The log density of `log G` at `G = shape * ratio`, for `G` from Gamma(shape)."""
-    large = jnp.maximum(shape, _STIRLING_FROM)
-    series = jnp.log(large / (2 * math.pi)) / 2 - polynomial(STIRLING, large**-2) / large
-    direct = shape * jnp.log(shape) - shape - gammaln(shape)
-    peak = jnp.where(shape > _STIRLING_FROM, series, direct)
+    raised = shape + _SHIFT
+    lowering = jnp.log(math.prod((shape + j) / raised for j in range(_SHIFT)))
+    peak = jnp.log(raised / (2 * math.pi)) / 2 - polynomial(STIRLING, raised**-2) / raised
+    peak += lowering + _SHIFT - shape * jnp.log1p(_SHIFT / shape)
     return peak + shape * (jnp.log(ratio) - (ratio - 1))

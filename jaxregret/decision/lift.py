@@ -14,9 +14,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.special import digamma
 
-from jaxregret.decision.arithmetic import STIRLING, STIRLING_SHIFT, polynomial, stack
+from jaxregret.decision.arithmetic import (
+    STIRLING,
+    STIRLING_SHIFT,
+    STIRLING_SLOPE,
+    polynomial,
+    stack,
+)
 from jaxregret.model.conjugate import by_arm, mean_revenue
 from jaxregret.model.records import Campaign, Lift, Prior
 
@@ -53,8 +58,15 @@ def _log_rise_jvp(
     primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[Array, Array]:
     (x, step), (d_x, d_step) = primals, tangents
-    end = digamma(x + step)
-    return log_rise(x, step), (end - digamma(x)) * d_x + end * d_step
+    start, end = _digamma(x), _digamma(x + step)
+    return log_rise(x, step), (end - start) * d_x + end * d_step
+
+
+def _digamma(x: Array) -> Array:
+    """For positive `x` only, which compiles much faster than JAX's own."""
+    raised = x + STIRLING_SHIFT
+    series = jnp.log(raised) - 0.5 / raised + polynomial(STIRLING_SLOPE, raised**-2) / raised**2
+    return series - sum(1 / (x + j) for j in range(STIRLING_SHIFT))
 
 
 def log_moments(belief: Prior, tilt: Array | float = 0.0) -> tuple[Array, Array]:

@@ -16,13 +16,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxregret.decision.arithmetic import STIRLING, phasor, polynomial, reciprocal, scale
+from jaxregret.decision.arithmetic import (
+    STIRLING,
+    STIRLING_SLOPE,
+    phasor,
+    polynomial,
+    reciprocal,
+    scale,
+)
 from jaxregret.decision.verdict import Law
 
 # Small shapes are raised by this much, which puts the first omitted Stirling term below 1e-11.
 _SHIFT = 6
-# The derivative of Stirling's correction, in even powers of 1/x from the second.
-_STIRLING_SLOPE = tuple(-(2 * n + 1) * term for n, term in enumerate(STIRLING))
 _LARGE_SHAPE_TERMS = 3  # Of Stirling's series: they leave 2e-11 at shape 12.
 # (atanh(u) - u) / u**3 in powers of u**2. It reaches float64's rounding at |u| = 0.2.
 _ATANH_REST = [1 / (2 * n + 3) for n in range(10)]
@@ -118,8 +123,8 @@ def _log_ratio_slope(x: Array, s: Array, atanh_rest: Callable[[Array], Array], t
     """The derivative of `_log_ratio` in `x`: `digamma(x + s) - digamma(x) - s / x`."""
     ratio = scale(s, 1 / x)
     u, inverse = ratio * reciprocal(2 + ratio), scale(reciprocal(1 + ratio), 1 / x)
-    moved = inverse * inverse * polynomial(_STIRLING_SLOPE[:terms], inverse * inverse)
-    unmoved = polynomial(_STIRLING_SLOPE[:terms], 1 / (x * x)) / (x * x)
+    moved = inverse * inverse * polynomial(STIRLING_SLOPE[:terms], inverse * inverse)
+    unmoved = polynomial(STIRLING_SLOPE[:terms], 1 / (x * x)) / (x * x)
     logarithm = u * (2 * u * u * atanh_rest(u) - ratio)
     return logarithm + 0.5 * ratio * inverse + (moved - unmoved.astype(s.dtype))
 
