@@ -8,7 +8,7 @@ import numpy as np
 import jaxregret as jr
 from benchmarks.timing import seconds
 from jaxregret.batch.campaigns import as_campaigns
-from jaxregret.decision.exceptions import quick_profit
+from jaxregret.decision.quick import quick_profit
 from jaxregret.model.spread import squares_at
 
 COST = np.array([0, 0.05])

@@ -16,7 +16,7 @@ from jaxregret.decision.evidence import log_evidence
 from jaxregret.decision.lift import LOOSEST, log_moments, widest_sd
 from jaxregret.errors import InputError
 from jaxregret.model.arrays import AnyArray, ArrayLike, HostArray
-from jaxregret.model.conjugate import mean_price
+from jaxregret.model.conjugate import is_possible, mean_price
 from jaxregret.model.default_priors import price_shape
 from jaxregret.model.records import USUAL_EXCEPTIONS, Arms, Lift, Prior
 from jaxregret.model.spread import history_shape
@@ -173,11 +173,10 @@ def fit_priors(arms: Arms, revenue_squares: ArrayLike | None = None) -> Learned:
     """
     arms = as_campaigns(arms, Prior(1, 1, 1, 1), np.zeros(np.shape(arms.buyers)[-1:]), 1).arms
     customers, buyers, revenue = arms
-    if not np.all(
-        (buyers >= 0) & (buyers <= customers) & (revenue >= 0) & np.isfinite(customers + revenue)
-    ):
+    if not is_possible(arms).all():
         raise InputError(
-            "Every arm needs 0 <= buyers <= customers, and a finite revenue of 0 or more."
+            "Every arm needs 0 <= buyers <= customers, and a finite revenue that is not negative "
+            "and is 0 without buyers."
         )
     if (selling := int(np.sum(revenue.sum(axis=1) > 0))) < FEWEST_CAMPAIGNS:
         raise InputError(

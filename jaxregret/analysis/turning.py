@@ -9,7 +9,7 @@ import optax
 from jax import Array, lax
 
 from jaxregret.analysis.box import OPTIMISER, Box
-from jaxregret.decision.exceptions import quick_profit
+from jaxregret.decision.quick import quick_profit
 from jaxregret.model.records import Campaign
 
 _STARTS, _STEPS, _HALVINGS = 4, 120, 44

@@ -11,12 +11,10 @@ from jax import Array, lax
 
 from jaxregret.decision.arithmetic import stack
 from jaxregret.decision.density import log_density
-from jaxregret.decision.lift import campaign_kernel, coupled_means, log_kernel_mean
+from jaxregret.decision.lift import campaign_kernel, log_kernel_mean
 from jaxregret.model.conjugate import (
     by_arm,
-    expected_profit,
     mean_conversion_rate,
-    mean_revenue,
     update,
 )
 from jaxregret.model.records import Arms, Campaign, Prior
@@ -27,7 +25,7 @@ _RATE_WEIGHT, _PRICE_WEIGHT = 4.0, 10.0
 _SURE = 30.0  # Log odds beyond this change no figure, and could overflow float32.
 
 
-def loosened(prior: Prior) -> Prior:
+def _loosened(prior: Prior) -> Prior:
     """An exception's priors, from usual ones whose fields are `[arms]`."""
     alpha, beta, shape, scale, rate_shape = prior
     # A price prior with hardly a mean would let an arm without buyers win by its tail alone.
@@ -42,7 +40,7 @@ def loosened(prior: Prior) -> Prior:
 
 def exceptional_posterior(campaign: Campaign) -> Prior:
     """The arms' beliefs if the campaign is an exception."""
-    return update(campaign.arms, loosened(by_arm(campaign.arms, campaign.prior)))
+    return update(campaign.arms, _loosened(by_arm(campaign.arms, campaign.prior)))
 
 
 def log_loose_evidence(arms: Arms, prior: Prior) -> Array:
@@ -51,7 +49,7 @@ def log_loose_evidence(arms: Arms, prior: Prior) -> Array:
     The evidence is likelihood times prior over posterior at any point. In a ratio the likelihood
     drops out, and with it the large terms that would cancel.
     """
-    post, loose = update(arms, prior), loosened(prior)
+    post, loose = update(arms, prior), _loosened(prior)
     price = post.alpha_price * post.beta_price / post.rate_shape
     point = lax.stop_gradient((mean_conversion_rate(post), price))
     beliefs = jax.tree.map(lambda *fields: stack(fields), loose, prior, post, update(arms, loose))
@@ -67,21 +65,8 @@ def exception_chance(campaign: Campaign, log_mass: Array | None = None) -> Array
     prior, kernel = by_arm(campaign.arms, campaign.prior), campaign_kernel(campaign)
     if log_mass is None:
         log_mass = log_kernel_mean(update(campaign.arms, prior), kernel)
-    log_ratio = log_loose_evidence(campaign.arms, prior) - (
-        log_mass - log_kernel_mean(prior, kernel)
-    )
+    log_coupling = log_mass - log_kernel_mean(prior, kernel)
+    log_ratio = log_loose_evidence(campaign.arms, prior) - log_coupling
     share = campaign.lift.exceptions
     support = share * jnp.exp(jnp.clip(log_ratio, -_SURE, _SURE))
     return support / (support + (1 - share))
-
-
-def quick_profit(campaign: Campaign) -> Array:
-    """Each action's expected profit: exact without a lift, and quick but approximate with one."""
-    if campaign.lift is None:
-        return expected_profit(campaign)
-    post = update(campaign.arms, campaign.prior)
-    mean, log_mass = coupled_means(post, campaign_kernel(campaign))
-    if campaign.lift.exceptions is not None:
-        chance = exception_chance(campaign, log_mass)
-        mean = (1 - chance) * mean + chance * mean_revenue(exceptional_posterior(campaign))
-    return campaign.margin * mean - campaign.cost

@@ -9,8 +9,8 @@ from jax import Array, lax
 
 from jaxregret.decision.boundary import entry, guarded
 from jaxregret.decision.decide import decide_campaign
-from jaxregret.decision.exceptions import quick_profit
 from jaxregret.decision.posterior import Posterior, as_campaign
+from jaxregret.decision.quick import quick_profit
 from jaxregret.decision.resolutions import Resolution
 from jaxregret.decision.validity import validity
 from jaxregret.errors import InputError

@@ -17,7 +17,7 @@ from jax import Array, lax
 from jaxregret.decision import gamma
 from jaxregret.decision.arithmetic import STIRLING, STIRLING_SHIFT, pick, polynomial, stack
 from jaxregret.decision.exact.series import reach
-from jaxregret.decision.exceptions import quick_profit
+from jaxregret.decision.quick import quick_profit
 from jaxregret.decision.sampling import Draws
 from jaxregret.model.arrays import AnyArray
 from jaxregret.model.conjugate import expected_profit, mean_revenue, update

@@ -103,6 +103,7 @@ LINES = [
     *(f"size {name} --audience 1000" for name in TESTS),
     "decide named.json --cost mail=4",
     "size --audience 1000 --mean 0.5 --prior-sd 0.1 --sd 2",
+    "size --audience 1000 --priors other_priors.json",
     *(f"report {name} -o -" for name in TESTS),
     "priors history.csv",
     "plan model.json",
@@ -129,6 +130,7 @@ def inputs(write, tmp_path, monkeypatch):
     write({"arms": arms}, "named.json")
     stored = json.loads((examples / "sceptical_priors.json").read_text())
     write(stored | {"lift": None}, "priors.json")
+    write(stored | {"lift": None, "alpha": 2}, "other_priors.json")
     rows = [
         (
             ["control", "mail"][at % 2],

@@ -8,8 +8,8 @@ from scipy import special, stats
 
 import jaxregret as jr
 from jaxregret.batch.campaigns import as_campaigns
-from jaxregret.decision.exceptions import quick_profit
 from jaxregret.decision.posterior import as_campaign
+from jaxregret.decision.quick import quick_profit
 from jaxregret.model.conjugate import update
 from tests.decision.plain import COST, KEY, PRIOR, THREE, assert_matches_draws, draw
 
