@@ -7,7 +7,7 @@ from typing import NamedTuple
 from jaxregret.caller import caller
 from jaxregret.files.exports import orders
 from jaxregret.files.exports.layout import Cap
-from jaxregret.files.exports.rows import PRICE_STEP, Rows
+from jaxregret.files.exports.rows import PRICE_STEP, STEPS_PER_LOG, Rows
 from jaxregret.files.tables import ids
 from jaxregret.model.observed import Prices
 from jaxregret.model.rules import MOST_ARMS
@@ -60,6 +60,13 @@ class Group(NamedTuple):
     def is_mixed(self) -> bool:
         """Whether they were in an arm that is compared, and in another as well."""
         return self.arm is None and bool(self.arms & COMPARED)
+
+
+_NOT_SUMMED = {key: key for key in ("arms", "segment", "stratum")} | {
+    "largest": "max(largest)",
+    "most_rows": "max(most_rows)",
+    "busiest": "arg_max(busiest, most_rows)",
+}
 
 
 def needs_text_ids(tables: Sequence[Rows]) -> bool:
@@ -180,13 +187,12 @@ class Grouping:
             GROUP BY ALL"""
 
     def _add_up(self, totals: str) -> list[Group]:
-        sums = ", ".join(f"sum({name})" for name in Group._fields[3:-3])
+        figures = ", ".join(_NOT_SUMMED.get(name, f"sum({name})") for name in Group._fields)
         found = self._table.query(totals).execute(f"""
             CREATE OR REPLACE TEMP TABLE {self._prices} AS
                 SELECT arms, price_step, revenue, buyers FROM result
                 WHERE price_step IS NOT NULL AND buyers > 0;
-            SELECT arms, segment, stratum, {sums}, max(largest), max(most_rows), arg_max(busiest, most_rows)
-            FROM result GROUP BY ALL ORDER BY ALL""")
+            SELECT {figures} FROM result GROUP BY ALL ORDER BY ALL""")
         return [Group(*row) for row in found.fetchall()]
 
 
@@ -194,8 +200,9 @@ def _from_tally(rows: Rows) -> str:
     """Where each row stands alone, the tally already holds all that is needed."""
     idle = "rows - sales - refunds" if rows.roles.count is None else "customers - buyers"
     return f"""
-        SELECT arms, segment, stratum, price_step + round(200 * ln(rate)) AS price_step, rows, customers,
-            if(is_unpaid, 0, buyers) AS buyers, revenue * paid AS revenue, squares * paid * paid AS squares,
+        SELECT arms, segment, stratum, price_step + round({STEPS_PER_LOG} * ln(rate)) AS price_step,
+            rows, customers, if(is_unpaid, 0, buyers) AS buyers, revenue * paid AS revenue,
+            squares * paid * paid AS squares,
             {idle} AS idle, {idle} AS idle_rows, if(is_unpaid, 0, refunds) AS negative,
             if(is_unpaid, buyers, refunded_rows) AS unpaid_buyers,
             revenue * (rate - paid) + refunded * rate AS unpaid,

@@ -13,7 +13,8 @@ from jaxregret.files.tables.labels import lookup
 from jaxregret.model.names import ANSWERS, MISSING, folded
 
 # Prices are counted in steps of half a percent, in the same pass as the totals.
-PRICE_STEP = "CASE WHEN amount > 0 THEN round(200 * ln(amount)) END"
+STEPS_PER_LOG = 200
+PRICE_STEP = f"CASE WHEN amount > 0 THEN round({STEPS_PER_LOG} * ln(amount)) END"
 OTHER_VALUE = "\x01"  # Stands for every value that a filter does not name.
 
 _AT_FIRST = {
@@ -88,7 +89,8 @@ class Rows:
     def kept(self) -> str:
         """SQL for whether a row passes the user's filters."""
         passes = [
-            f"{'NOT ' * choice.is_negated}coalesce(w{at} <> chr(1), {'' in _candidates(choice.values)})"
+            f"{'NOT ' * choice.is_negated}coalesce(w{at} <> '{OTHER_VALUE}', "
+            f"{'' in _candidates(choice.values)})"
             for at, (_, choice) in enumerate(self.roles.where)
         ]
         return f"({' AND '.join(passes) or 'true'})"
@@ -243,7 +245,7 @@ class Rows:
             named = table.variable(f"where_{at}", _candidates(choice.values), "VARCHAR[]")
             cell = f"lower({table.trimmed(column)})"
             keys[f"w{at}"] = f"""CASE WHEN list_contains({named}, {cell}) THEN {cell}
-                WHEN NOT {table.is_missing(cell)} THEN chr(1) END"""
+                WHEN NOT {table.is_missing(cell)} THEN '{OTHER_VALUE}' END"""
         return keys
 
     def _period(self, column: int) -> str:
