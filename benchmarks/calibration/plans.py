@@ -15,15 +15,17 @@ WAITING_IS_FREE = dict(zip(ACTIONS, [0, 1, 1.5, 2, 2.5, 3, 3.5, 4], strict=True)
 ALL_PAID = WAITING_IS_FREE | {"wait": 0.5}
 
 
-def world(rng, spread=0.0, boost=1.0, shuffling=0.0):
+def world(rng, spread=0.0, boost=1.0, shuffling=0.0, waiting=1.0):
     """`[actions, states, states]` probabilities, of which about 7% a step lead to the buyer.
 
     Each action's log odds of each outcome differ from the state's with the sd `spread`. One action
-    has `boost` times the odds of converting. `shuffling` is a spread that leaves conversions alone.
+    has `boost` times the odds of converting, and waiting `waiting` times. `shuffling` is a spread that
+    leaves conversions alone.
     """
     usual = rng.dirichlet([4] * BUYER + [2], len(STATES))
     odds = usual * rng.lognormal(0, spread, (len(ACTIONS), *usual.shape))
     odds[GOOD, :, BUYER] *= boost
+    odds[0, :, BUYER] *= waiting
     odds[:, BUYER] = np.eye(len(STATES))[BUYER]
     truth = odds / odds.sum(axis=2, keepdims=True)
     moves = truth[:, :BUYER, :BUYER]
@@ -51,12 +53,21 @@ def true_success(truth, state, actions):
 
 
 def trials(
-    logs, threshold, *, spread=0.0, boost=1.0, shuffling=0.0, customers=500, max_steps=4, **options
+    logs,
+    threshold,
+    *,
+    spread=0.0,
+    boost=1.0,
+    shuffling=0.0,
+    waiting=1.0,
+    customers=500,
+    max_steps=4,
+    **options,
 ):
     """Each start's plan in each of these many worlds, its sequence, and that sequence's true success."""
     for seed in range(logs):
         rng = np.random.default_rng(seed)
-        truth = world(rng, spread, boost, shuffling)
+        truth = world(rng, spread, boost, shuffling, waiting)
         log = log_of(rng, truth, customers)
         found = jr.plan(log, goal="buyer", threshold=threshold, max_steps=max_steps, **options)
         for state, plan in found.plans.items():
@@ -67,7 +78,7 @@ def trials(
 def calibration(logs, threshold, **settings):
     """For each start: passes, success, its truth, prob_pass, really passes, and covered."""
     figures = []
-    for plan, _, true in trials(logs, threshold, cost=ALL_PAID, **settings):
+    for plan, _, true in trials(logs, threshold, **{"cost": ALL_PAID} | settings):
         low, high = plan.success_interval
         passes = plan.actions is not None
         figures.append(
@@ -133,6 +144,8 @@ WORLDS = {
     "Actions differ a lot": (20, 0.4, {"spread": 1.0}),
     "They convert alike, but move customers differently": (20, 0.3, {"shuffling": 1.5}),
     "One action triples the odds": (20, 0.4, {"boost": 3.0}),
+    "Modestly, and waiting is free": (40, 0.3, {"spread": 0.3, "cost": WAITING_IS_FREE}),
+    "Waiting is free, and has half the odds": (40, 0.2, {"waiting": 0.5, "cost": WAITING_IS_FREE}),
     "Modestly, `--method mplan`": (20, 0.3, {"spread": 0.3, "method": "mplan"}),
 }
 

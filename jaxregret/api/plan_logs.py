@@ -142,7 +142,7 @@ def _ended(journeys: Journeys, is_goal: Any, given: Ending | None, notes: list[s
             notes.append(f"{option('last_action')} has no effect, as every action has an outcome.")
         return journeys.recorded()
     if given is not None:
-        return journeys.ended(given)
+        return journeys.ended(given, is_goal)
     case = f"The logs of {count:,} customers end with an action that no row follows."
     failed, unknown = option("last_action", "failed"), option("last_action", "unknown")
     ending = infer_ending(journeys, is_goal)
@@ -152,12 +152,12 @@ def _ended(journeys: Journeys, is_goal: Any, given: Ending | None, notes: list[s
             f"before their outcome was known, pass {unknown}."
         )
     notes.append(
-        f"{case} Only a change of state got a closing row, so those actions count as failures. "
+        f"{case} Only those who converted or moved got a closing row, so those actions count as failures. "
         f"To leave them out, pass {unknown}."
         if ending == "failed"
         else f"{case} Those actions are left out. If they failed, pass {failed}."
     )
-    return journeys.ended(ending)
+    return journeys.ended(ending, is_goal)
 
 
 def _idle(actions: Sequence[str], costs: Any, notes: list[str]) -> int | None:
@@ -191,24 +191,30 @@ def _problem(
     is_goal = np.isin(np.arange(len(log.states)), goals)
     journeys = _ended(log.journeys, is_goal, given.last_action, notes)
     idle = _idle(log.actions, costs, notes)
-    # Waiting needs no support: without it, any paid action would seem to beat staying put.
-    supports = np.full(len(log.actions), support)
-    if idle is not None and not raw_shares:
-        supports[idle] = 1
     # A goal, once reached, counts, so no step leads out of it.
     steps = journeys.steps.only(~is_goal[journeys.steps.state])
     if len(steps.state) == 0:
         raise InputError(f"Every step of the log begins in a {option('goal')}.")
+    # Waiting needs its support only overall. Where it lacked a step, any paid action would beat it.
+    supports = np.full(len(log.actions), support)
+    if idle is not None and not raw_shares:
+        if (waits := np.sum(steps.action == idle)) >= support:
+            supports[idle] = 1
+        else:
+            notes.append(
+                f"{quoted(log.actions[idle])} has too few steps, {waits}, to tell who would have "
+                "converted anyway. Doing nothing is taken to move nobody."
+            )
     edges = mining.frequent_edges(steps, supports, prune_edges=given.prune_edges)
     if len(edges.count) == 0:
         raise InputError(
             f"Nothing in the log occurs {support} times. Lower {option('min_support')}."
         )
     if outcomes is None:
-        value, draws = is_goal.astype(float), goal_posterior(edges, is_goal, costs)
+        value, draws = is_goal.astype(float), goal_posterior(edges, is_goal, costs, idle)
     else:
         value = outcomes.converted / outcomes.sizes
-        draws = segment_posterior(edges, outcomes.converted, outcomes.sizes, costs)
+        draws = segment_posterior(edges, outcomes.converted, outcomes.sizes, costs, idle)
     model = mining.model_of(edges, value, costs) if raw_shares else draws.model
     return Problem(
         model,

@@ -150,6 +150,16 @@ def _overrated(plans: Mapping[str, Plan]) -> list[str]:
     ]
 
 
+def _unproven(plans: Mapping[str, Plan]) -> list[str]:
+    """A note where only the rule on paying left a state without a plan."""
+    if not (states := [state for state, plan in plans.items() if plan.unproven]):
+        return []
+    return [
+        f"From {listed(states)}, a paid plan would pass, but the log does not show that it beats a "
+        'free one. See "unproven". More customers in the log, above all ones who get nothing, would tell.'
+    ]
+
+
 @public
 def plan(
     data: Data,
@@ -283,7 +293,7 @@ def plan(
         trace=trace,
         frontier=frontier or plot is not None,
     )
-    caller().tell(doubts := _overrated(plans))
+    caller().tell(doubts := [*_overrated(plans), *_unproven(plans)])
     result = replace(
         result,
         plans=FrozenDict(plans),

@@ -66,5 +66,6 @@ def _shape_from_mean_prices(arms: Arms) -> float | None:
         squares = weights * (gaps - np.average(gaps, weights=weights)) ** 2
         spread = max(squares.sum() / (len(gaps) - 1), 1e-12)
         fit = (np.log(weights).sum() - len(gaps) * np.log(spread)) / 2
-        fits.append((fit - _EVIDENCE * (true > 0), spread))
+        # The more of the gaps is called real, the calmer the prices, and the more a mistake costs.
+        fits.append((fit - _EVIDENCE * (true > 0) - np.log1p(true / np.median(noise)), spread))
     return float(1 / max(fits)[1])

@@ -12,6 +12,7 @@ from jaxregret.planning.results import Followers
 Ending = Literal["failed", "unknown"]
 
 _NEGLIGIBLE = 0.02  # The share of an action's steps whose outcome is not worth a question.
+_TOO_MANY_MISSING = 5  # Closing rows, for none at all to be chance.
 _Z = 1.959964  # Of a 95% interval.
 
 
@@ -26,6 +27,11 @@ class Journeys(NamedTuple):
         """Whether each step but the last is followed by one of the same customer."""
         return self.customer[:-1] == self.customer[1:]
 
+    @property
+    def is_last(self) -> Any:
+        """Whether each step is its customer's last."""
+        return np.append(~self.continues, True)
+
     def recorded(self) -> "Journeys":
         """The steps whose outcome is known."""
         known = self.steps.next >= 0
@@ -35,14 +41,27 @@ class Journeys(NamedTuple):
         """The steps after which the log of a customer who has not converted just ends."""
         return (self.steps.next < 0) & ~is_goal[self.steps.state]
 
-    def ended(self, ending: Ending) -> "Journeys":
-        """Every step with an outcome. A failed action leaves its customer where they were."""
-        state, _, following = self.steps
+    def ended(self, ending: Ending, is_goal: Any) -> "Journeys":
+        """Every step with an outcome.
+
+        A failed action leaves its customer where they were. But where only converts get a closing
+        row, moves go unseen, so it leads where the other failures of that state and action do.
+        """
         if ending == "unknown":
             return self.recorded()
-        return self._replace(
-            steps=self.steps._replace(next=np.where(following < 0, state, following))
-        )
+        state, action, following = self.steps
+        outcome = np.where(following < 0, state, following)
+        is_failure = (following >= 0) & ~is_goal[outcome]
+        if is_goal.any() and not np.any(is_failure & (outcome != state) & self.is_last):
+            pair, open_ = state * (action.max() + 1) + action, np.flatnonzero(following < 0)
+            known = np.flatnonzero(is_failure)
+            known = known[np.argsort(pair[known], kind="stable")]
+            first, end = (
+                np.searchsorted(pair[known], pair[open_], side) for side in ("left", "right")
+            )
+            drawn = first + np.random.default_rng(0).integers(np.maximum(end - first, 1))
+            outcome[open_[end > first]] = following[known[drawn[end > first]]]
+        return self._replace(steps=self.steps._replace(next=outcome))
 
 
 def infer_ending(journeys: Journeys, is_goal: Any) -> Ending | None:
@@ -56,11 +75,12 @@ def infer_ending(journeys: Journeys, is_goal: Any) -> Ending | None:
     position = np.arange(len(customer)) - np.searchsorted(customer, customer)
     lengths = position[unanswered]
     is_even = np.ptp(lengths) == 0
-    closing = answered & (
-        position >= lengths[0] if is_even else np.append(~journeys.continues, True)
-    )
+    closing = answered & (position >= lengths[0] if is_even else journeys.is_last)
     if closing.any() and np.all(following[closing] != state[closing]):
-        return "failed"
+        # If many got as far as the longest logs and none of them closed, the export may be cut off.
+        longest = position >= lengths.max()
+        expected = closing.sum() / np.sum(~is_goal[state]) * np.sum(unanswered & longest)
+        return "failed" if (closing & longest).any() or expected < _TOO_MANY_MISSING else None
     if not closing.any() and (is_even or not is_goal.any()):
         return "unknown"
     is_negligible = np.bincount(action, unanswered) <= _NEGLIGIBLE * np.bincount(action)
@@ -78,7 +98,7 @@ class Observer:
 
     def __init__(self, journeys: Journeys, value: Any, is_goal: Any) -> None:
         self._steps, self._value = journeys.steps, value
-        self._continues = np.append(journeys.continues, False)
+        self._continues = ~journeys.is_last
         state = journeys.steps.state
         self._is_final = is_goal | (np.bincount(state, minlength=len(value)) == 0)
         # A stable sort keeps each state's steps in the order of customers and time.

@@ -54,6 +54,9 @@ class _Planner:
         self.search: Any = Search(job.model, job.max_steps, repeats=repeats) if needed else None
         self.assess = None if job.draws is None else Assessor(job.draws)
         self.traces: list[Any] = []
+        self.unproven: dict[
+            int, Candidate
+        ] = {}  # The cheapest passing plans that were turned down.
 
     def plans(self, found: Plans) -> list[list[int]]:
         return list(map(self.plan, self.job.starts, found.actions))
@@ -122,6 +125,8 @@ class _Planner:
                 if not lacking and (is_paid or found.passes[at]):
                     chosen[at], passes[at] = plan, found.passes[at]
                 pending[at] = lacking and found.passes[at]
+                if pending[at]:
+                    self.unproven.setdefault(at, self.figures(starts[at], plan))
                 floor[at] = found.value[at] + lacking
         return chosen, passes
 
@@ -198,6 +203,7 @@ def make_plans(job: Job) -> list[Plan]:
                 start, [] if job.idle is None else [job.idle] * len(actions)
             ),
             observed=job.observe(start, actions) if job.observe and actions else None,
+            unproven=None if passes[at] else planner.unproven.get(at),
         )
         if planner.assess and job.threshold is not None:
             others = tuple(planner.figures(start, rival) for rival in rivals[at])

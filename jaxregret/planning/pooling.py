@@ -8,7 +8,8 @@ For a state `s`, an action `a` and a next state `k`:
 `usual` is where a state leads under any action. `strength` lets an action be good in all states, so
 that they pool their evidence. `weight` is how many steps that centre is worth against the pair's own.
 Strengths and weights each have a spread and a share of exceptions. A Gibbs sampler draws all of
-these, so the draws carry the doubt about them too.
+these, so the draws carry the doubt about them too. Waiting is no action like the others: as likely
+as not it has a strength of its own, which is mostly lower.
 
 The step for `usual` is that of Teh, Jordan, Beal and Blei, "Hierarchical Dirichlet Processes"
 (2006), with the expected number of tables in place of a drawn one.
@@ -35,6 +36,7 @@ _SPREADS = np.geomspace(0.01, 4, 12)  # The sd of ordinary actions' strengths.
 _EXCEPTIONAL_SPREAD = 1.2
 _EXCEPTIONS = np.array([0.01, 0.05, 0.15])  # The possible shares of exceptional actions.
 _EXCEPTIONAL_PAIRS = 0.04
+_WAITING_DIFFERS, _WAITING_IS_WORSE = 0.5, 0.9
 
 
 def _with_exceptions(ordinary: Any, exceptional: Any) -> Any:
@@ -51,6 +53,10 @@ def _normal_strengths(sd: Any) -> Any:
 _STRENGTH_PRIORS = _with_exceptions(
     _normal_strengths(_SPREADS[:, None]), _normal_strengths(_EXCEPTIONAL_SPREAD)
 )
+_OWN_STRENGTH = _normal_strengths(_EXCEPTIONAL_SPREAD) * (
+    1 - (2 * _WAITING_IS_WORSE - 1) * np.sign(_STRENGTHS)
+)
+_WAITING_PRIORS = (1 - _WAITING_DIFFERS) * _STRENGTH_PRIORS + _WAITING_DIFFERS * _OWN_STRENGTH
 # An exception has any weight up to the ordinary one. An action can be one, and so can a pair in it.
 _SAME = np.eye(len(_WEIGHTS))
 _LIGHTER = np.tri(len(_WEIGHTS)) / np.arange(1, len(_WEIGHTS) + 1)[:, None]
@@ -64,14 +70,14 @@ def _choose(rng: np.random.Generator, odds: Any) -> Any:
     return np.sum(total < rng.random((*odds.shape[:-1], 1)) * total[..., -1:], axis=-1)
 
 
-def _log_evidence(likelihood: Any, priors: Any) -> Any:
-    return np.log(np.maximum(likelihood @ priors.T, np.finfo(float).tiny))
+def _floored_log(evidence: Any) -> Any:
+    return np.log(np.maximum(evidence, np.finfo(float).tiny))
 
 
 def _draw_on_grid(rng: np.random.Generator, log_likelihood: Any, priors: Any) -> Any:
-    """Draw which of the `[priors, grid]` the `[units, grid]` share, and then each unit's place."""
+    """Draw one of the `[priors, units or 1, grid]`, and then the place of each of the `[units, grid]`."""
     likelihood = softmax(log_likelihood, axis=1)
-    evidence = _log_evidence(likelihood, priors).sum(axis=0)
+    evidence = _floored_log(np.einsum("ug,pug->pu", likelihood, priors)).sum(axis=1)
     return _choose(rng, likelihood * priors[_choose(rng, softmax(evidence))])
 
 
@@ -107,10 +113,12 @@ def _possible(edges: Edges, outcomes: Steps) -> tuple[Edges, Any]:
 class Sampler:
     """The Gibbs sampler. Its edges are `steps`, in the order of their `pair`.
 
-    `promise` runs from 0 for the worst next state to 1 for the best.
+    `promise` runs from 0 for the worst next state to 1 for the best. `idle` is the waiting action.
     """
 
-    def __init__(self, rng: np.random.Generator, edges: Edges, promise: Any) -> None:
+    def __init__(
+        self, rng: np.random.Generator, edges: Edges, promise: Any, idle: int | None = None
+    ) -> None:
         self._rng, (outcomes, self._usual_prior) = rng, _outcomes(edges)
         (self.steps, self._count), self._outcome = _possible(edges, outcomes)
         self.pair = pair_index(self.steps)
@@ -119,6 +127,10 @@ class Sampler:
         self._pair_count = np.bincount(self.pair, self._count)
         self._seen_by_pair = _summing(self.pair)[:, self._seen]
         self._by_action = _summing(self._pairs.action)
+        is_idle = np.arange(self._by_action.shape[0])[:, None] == idle
+        self._strength_priors = np.where(
+            is_idle, _WAITING_PRIORS[:, None], _STRENGTH_PRIORS[:, None]
+        )
         states, state_of_outcome = np.unique(outcomes.state, return_inverse=True)
         self._by_state = _summing(state_of_outcome)
         self._grid_place = self._pairs.action, np.searchsorted(states, self._pairs.state)
@@ -131,7 +143,7 @@ class Sampler:
         in_state = np.zeros((self._by_action.shape[0], len(log_divisors)))
         in_state[self._grid_place] = np.bincount(self.pair, tables)
         gained = np.bincount(self.steps.action, tables * self._promise)[:, None] * _STRENGTHS
-        return _draw_on_grid(self._rng, gained - in_state @ log_divisors, _STRENGTH_PRIORS)
+        return _draw_on_grid(self._rng, gained - in_state @ log_divisors, self._strength_priors)
 
     def _usual(self, tables: Any, usual: Any, tilt: Any) -> Any:
         """A gamma variable for each pair takes the place of the centre's divisor."""
@@ -146,8 +158,8 @@ class Sampler:
         fit = self._seen_by_pair @ (gammaln(prior + self._count[self._seen, None]) - gammaln(prior))
         fit += gammaln(_WEIGHTS) - gammaln(_WEIGHTS + self._pair_count[:, None])
         likelihood = softmax(fit, axis=1)
-        of_actions = self._by_action @ _log_evidence(likelihood, _PAIR_PRIORS)
-        ordinary = _draw_on_grid(self._rng, of_actions, _WEIGHT_PRIORS)[self._pairs.action]
+        of_actions = self._by_action @ _floored_log(likelihood @ _PAIR_PRIORS.T)
+        ordinary = _draw_on_grid(self._rng, of_actions, _WEIGHT_PRIORS[:, None])[self._pairs.action]
         return _WEIGHTS[_choose(self._rng, likelihood * _PAIR_PRIORS[ordinary])]
 
     def _sweeps(self) -> Iterator[Any]:
@@ -157,7 +169,7 @@ class Sampler:
         usual /= self._by_state.T @ (self._by_state @ usual)
         # The chain is slow to shift all strengths at once, so it starts with the median at 0.
         first = _STRENGTHS[self._strengths(tables, usual)]
-        first -= np.median(first[np.unique(self._pairs.action)])
+        first -= np.quantile(first[np.unique(self._pairs.action)], 0.5, method="higher")
         tilt = np.exp(first[self.steps.action] * self._promise)
         while True:
             usual = self._usual(tables, usual, tilt)

@@ -39,7 +39,7 @@ def _staying(edges: Edges, stays: Any) -> Edges:
     return Edges(steps, np.bincount(place, edges.count))
 
 
-def goal_posterior(edges: Edges, is_goal: Any, cost: Any) -> ModelDraws:
+def goal_posterior(edges: Edges, is_goal: Any, cost: Any, idle: int | None = None) -> ModelDraws:
     """Whether a step converts is pooled apart from where it leads otherwise.
 
     Actions that move customers in very different ways may still convert alike, and the reverse.
@@ -47,8 +47,8 @@ def goal_posterior(edges: Edges, is_goal: Any, cost: Any) -> ModelDraws:
     rng, value = np.random.default_rng(0), is_goal.astype(float)
     converts = is_goal[edges.steps.next]
     others = _staying(edges._replace(count=edges.count * ~converts), converts)
-    converting = Sampler(rng, _staying(edges, ~converts), value)
-    moving = Sampler(rng, others, _promise(edges, value))
+    converting = Sampler(rng, _staying(edges, ~converts), value, idle)
+    moving = Sampler(rng, others, _promise(edges, value), idle)
     draws, to_goal = _affordable_draws(moving), is_goal[converting.steps.next]
     mean, drawn = (
         np.concatenate([converted[to_goal], converted[~to_goal][moving.pair] * moved])
@@ -59,10 +59,12 @@ def goal_posterior(edges: Edges, is_goal: Any, cost: Any) -> ModelDraws:
     return ModelDraws(PlanModel(*Steps(*steps), mean, value, cost), drawn, values)
 
 
-def segment_posterior(edges: Edges, converted: Any, sizes: Any, cost: Any) -> ModelDraws:
+def segment_posterior(
+    edges: Edges, converted: Any, sizes: Any, cost: Any, idle: int | None = None
+) -> ModelDraws:
     """Segments' conversion rates are uncertain too, and are pooled like the actions of one state."""
     rng = np.random.default_rng(0)
-    moving = Sampler(rng, edges, _promise(edges, converted / sizes))
+    moving = Sampler(rng, edges, _promise(edges, converted / sizes), idle)
     counts = np.column_stack([sizes - converted, converted])
     segment, answer = np.indices(counts.shape).reshape(2, -1)
     answers = Edges(Steps(np.zeros_like(segment), segment, answer), counts.ravel())

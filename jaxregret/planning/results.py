@@ -62,6 +62,7 @@ class Plan(NamedTuple):
     expected_conversions: float | None = None
     do_nothing: Candidate | None = None
     observed: Followers | None = None
+    unproven: Candidate | None = None
 
 
 class FrequentPath(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxregret.planning.graph import ROUNDING, PlanModel, Walker
 
-_DOUBT = 0.1  # The share of the draws in which a plan that is paid for may do no better.
+_DOUBT = 0.05  # The share of the draws in which a plan that is paid for may do no better.
 _REMEMBERED_PLANS = 4096  # Choosing a plan and reporting on it ask about the same few.
 
 

@@ -95,8 +95,16 @@ def test_the_counts_uncertainty_and_pruning(run, write):
         ({"lead,mail won,": 20, "lead,mail lead,mail": 80}, 0.2, "are left out"),
         ({"lead,mail won,": 20, "lead,mail lead,": 80, "lead,mail": 1}, 0.2, "are left out"),
         ({"lead,mail won,": 20, "lead,mail lead,": 40, "lead,mail": 40}, None, "--last-action"),
+        ({"lead,mail won,": 20, "lead,mail": 40, "lead,mail lead,mail": 40}, None, "--last-action"),
     ],
-    ids=["closed for buyers", "buyers mailed", "two rows each", "one pending", "many pending"],
+    ids=[
+        "closed for buyers",
+        "buyers mailed",
+        "two rows each",
+        "one pending",
+        "many pending",
+        "cut off",
+    ],
 )
 def test_a_last_action_that_no_row_follows(run, write, journeys, success, words):
     customers = [journey for journey, count in journeys.items() for _ in range(count)]
@@ -111,7 +119,8 @@ def test_a_last_action_that_no_row_follows(run, write, journeys, success, words)
     assert words in found.err
     if success is None:
         assert found.refused(words)
-        for answer, share in {"failed": 20 / 100, "unknown": 20 / 60}.items():
+        actions = sum(row.endswith("lead,mail\n") for row in rows)
+        for answer, share in {"failed": 20 / actions, "unknown": 20 / 60}.items():
             plan = run(*command, "--last-action", answer).json["plans"]["lead"]
             assert plan["success"] == pytest.approx(share, abs=0.015)
     else:

@@ -39,6 +39,49 @@ def test_only_an_action_that_works_is_paid_for():
     assert dud < 0.1
 
 
+def test_waiting_gets_no_credit_for_what_all_paid_actions_do():
+    figures = simulated.calibration(5, 0.2, waiting=0.5, cost=simulated.WAITING_IS_FREE)
+    _, success, true, *_, covered = figures.mean(axis=0)
+    assert success == pytest.approx(true, abs=0.03)
+    assert covered >= 0.9
+
+
+def one_step_log(**outcomes):
+    """Each action's numbers of converts and of others."""
+    rows = [
+        ("lead", action, following)
+        for action, counts in outcomes.items()
+        for following in np.repeat(["buyer", "lead"], counts).tolist()
+    ]
+    return simulated.pa.table(list(zip(*rows, strict=True)), ["state", "action", "next_state"])
+
+
+def test_a_stray_wait_changes_no_plan_and_a_tiny_holdout_names_the_plan_that_it_cannot_prove():
+    options = {"goal": "buyer", "cost": {"mail": 1, "wait": 0}, "threshold": 0.27, "max_steps": 2}
+    stray, tiny = (jr.plan(one_step_log(mail=[300, 1700], wait=[0, n]), **options) for n in (1, 6))
+    assert stray.plans["lead"].actions == ("mail", "mail")
+    assert "too few steps" in stray.notes[-1]
+    assert (tiny.plans["lead"].actions, tiny.plans["lead"].unproven.actions) == (
+        None,
+        ("mail", "mail"),
+    )
+    assert "unproven" in tiny.notes[-1]
+
+
+def test_moves_after_a_last_action_go_unseen_where_only_buyers_get_a_closing_row():
+    # A mail warms half of the cold, and converts 40% of the warm. Logs have one step or two.
+    journeys = {"cold": 1000, "cold cold": 500, "cold warm": 300, "cold warm buyer": 200}
+    customers = [states.split() for states, count in journeys.items() for _ in range(count)]
+    rows = [
+        (who, step, state, None if state == "buyer" else "mail")
+        for who, states in enumerate(customers)
+        for step, state in enumerate(states)
+    ]
+    log = simulated.pa.table(list(zip(*rows, strict=True)), ["customer", "step", "state", "action"])
+    plan = jr.plan(log, goal="buyer", cost=1, threshold=0.15, max_steps=2).plans["cold"]
+    assert plan.success == pytest.approx(0.5 * 0.4, abs=0.015)
+
+
 def test_doing_nothing_is_waiting_for_as_long():
     rng = np.random.default_rng(0)
     truth = simulated.world(rng, boost=3.0)
