@@ -117,7 +117,7 @@ class _Planner:
             found = search(
                 starts, goal._replace(floor=floor, budget=np.where(pending, math.inf, 0))
             )
-            for at in np.flatnonzero(pending):
+            for at in np.flatnonzero(pending).tolist():
                 plan = self.plan(starts[at], found.actions[at])
                 plan = plan if found.passes[at] else assess.trimmed(starts[at], plan)
                 is_paid = self.job.model.cost[plan].any()
