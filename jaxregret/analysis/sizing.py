@@ -24,9 +24,7 @@ from jaxregret.model.records import Campaign, Decision
 _MOST_ARMS = 10
 _FINEST_STEP = 0.02  # The value is so flat near its peak that this leaves 0.01% of it.
 _SUM_ERROR = 5e-3  # The sum's error as a share of the test's gross value; see the tests.
-_TRIVIAL = (
-    1e-4  # A test that earns less than this share of the summed regrets is not worth running.
-)
+_TRIVIAL = 1e-4  # The share of the summed regrets that a test must earn.
 _TRUTHS, _REPEATS = 4096, 32
 
 
@@ -41,9 +39,8 @@ def size_test(campaign: Campaign, decision: Decision, audience: float) -> Sizing
         return float(value) if np.count_nonzero(sizes) > 1 else 0.0
 
     def comparable(sizes: Sizes) -> HostArray:
-        return np.round(
-            comparable_sizes(campaign, decision.expected_profit, np.array(sizes, float))
-        )
+        found = comparable_sizes(campaign, decision.expected_profit, np.array(sizes, float))
+        return np.round(found)
 
     @lru_cache(maxsize=1)
     def truths(seed: int) -> Draws:

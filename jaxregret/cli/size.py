@@ -62,16 +62,14 @@ def command(terminal: Terminal, /, file: Path | None, audience: Any, **given: An
     check_audience(audience)
     terminal.start(accelerate=False)
     normal = {key: given.pop(key) for key in ("mean", "prior_sd", "sd")}
-    if any(normal.values()):
-        if file is not None:
-            raise InputError("--mean, --prior-sd and --sd size a first test, and take no FILE.")
-    elif file is not None or given["priors"] is None:
+    is_test_and_roll = any(normal.values())
+    if is_test_and_roll and file is not None:
+        raise InputError("--mean, --prior-sd and --sd size a first test, and take no FILE.")
+    may_be_first = file is None and given["priors"] is not None
+    if not is_test_and_roll and (not may_be_first or _USUAL_FILE.exists()):
+        if may_be_first:
+            terminal.tell(["This goes on from input.json. Size a first test in another folder."])
         return analyze(file or _USUAL_FILE, **given).size(audience).to_dict()
-    elif _USUAL_FILE.exists():
-        terminal.tell(
-            [f"This goes on from {_USUAL_FILE}. Size a first test in a folder without it."]
-        )
-        return analyze(_USUAL_FILE, **given).size(audience).to_dict()
     money = {key: given.pop(key) for key in ("priors", "cost", "margin", "price")}
     refuse_without("a FILE, not with a first test", **given)
     return size_first_test(audience, **normal, **money).to_dict()

@@ -26,9 +26,8 @@ from jaxregret.model.conjugate import by_arm, mean_revenue
 from jaxregret.model.records import Campaign, Lift, Prior
 
 LOOSEST = 0.99  # A lift's sd counts as at most this share of what the arms' own priors allow.
-_FADED = (
-    5.0  # A lift this many times wider than that narrows the arms by 0.04%, and none does less.
-)
+# A lift that is this many times wider still narrows the arms by 0.04%, as do all wider ones.
+_FADED = 5.0
 _NEWTON_STEPS = 10
 
 
@@ -128,10 +127,8 @@ def saddlepoint(belief: Prior, kernel: Kernel) -> Array:
 
 def log_kernel(kernel: Kernel, log_revenue: Array) -> Array:
     """`log K(z)` for `[..., arms]`. Here and below, the powers of 2 pi are left out of `K`."""
-    distance, arms = (
-        log_revenue - jnp.broadcast_to(kernel.offset, log_revenue.shape),
-        len(kernel.offset),
-    )
+    arms = len(kernel.offset)
+    distance = log_revenue - jnp.broadcast_to(kernel.offset, log_revenue.shape)
     spread = arms * jnp.var(distance, axis=-1) / kernel.variance
     return -(spread + (arms - 1) * jnp.log(kernel.variance) + math.log(arms)) / 2
 

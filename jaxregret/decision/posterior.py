@@ -43,12 +43,12 @@ class Posterior(NamedTuple):
 
     @property
     def mean_revenue(self) -> Array:
-        """Expected revenue per customer, which is infinite where `rate_shape <= 1`."""
+        """Expected revenue per customer: infinite (under a lift, NaN) where `rate_shape <= 1`."""
         if self.lift is None:
             return jnp.where(self.rate_shape <= 1, jnp.inf, mean_revenue(self.own))
         if self.alpha.ndim > 1:
             return jax.vmap(lambda one: one.mean_revenue)(self)
-        return _coupled(campaign_of(self)).mean
+        return jnp.where(jnp.all(self.rate_shape > 1), _coupled(campaign_of(self)).mean, jnp.nan)
 
     def log_density(self, conversion_rate: ArrayLike, mean_price: ArrayLike) -> Array:
         """The joint log density of all arms' parameters, each given as `[..., arms]`."""

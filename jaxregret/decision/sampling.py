@@ -83,10 +83,8 @@ def coupled_sample(key: Array, campaign: Campaign, *, num_samples: int) -> Draws
     if campaign.lift.exceptions is not None:
         loose = exceptional_posterior(campaign)
         others = _independent_draws(exception_key, loose, num_samples=num_samples)
-        chosen = jax.random.uniform(
-            choice_key, (num_samples, 1), post.alpha.dtype
-        ) < exception_chance(campaign)
-        draws = jax.tree.map(partial(jnp.where, chosen), others, draws)
+        luck = jax.random.uniform(choice_key, (num_samples, 1), post.alpha.dtype)
+        draws = jax.tree.map(partial(jnp.where, luck < exception_chance(campaign)), others, draws)
     return Draws(*(jnp.where(is_believable(campaign), field, jnp.nan) for field in draws))
 
 
