@@ -1,6 +1,7 @@
 """What learned priors are worth: realised regret, the winner's curse, and breakthroughs."""
 
 import csv
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -95,6 +96,38 @@ def coverage_after(share_before, share_now, histories, level_sd=0.5):
     return np.mean(covered)
 
 
+def chance_to_send(arms, prior, cost, lift):
+    many = jr.Arms(*np.array(arms, float)[:, None])
+    return jr.decide_batch(many, prior, [0, cost], lift=lift).prob_best[0, 1]
+
+
+def single_cases():
+    """Each case's chance that sending is best, beside the chance that it is to be compared with."""
+    learned = jr.learn_priors(Path(__file__).parents[2] / "examples" / "campaigns.csv")
+    prior, lift = learned.prior, learned.lift
+    doubled = [[5000, 5000], [100, 200], [6000, 12_000]]
+    yield (
+        "Sales double; against the same learned lift without exceptions",
+        [chance_to_send(doubled, prior, 0.6, given) for given in (lift, jr.Lift(*lift[:2]))],
+    )
+    first = np.array([[5000, 5000], [100, 140], [6000, 8400]])
+    second = np.array([[5000, 5000], [105, 100], [6300, 6000]])
+    with jax.enable_x64(True):
+        known = jr.posterior(jr.Arms(*first), prior)
+    yield (
+        "A second week after the first one's posterior; against the pooled data",
+        [
+            chance_to_send(*start, 0.15, lift)
+            for start in ((second, known), (first + second, prior))
+        ],
+    )
+    strong = jr.Prior(200, 9800, 2, 6000, 201)
+    yield (
+        "`Lift(-0.5, sd=100)` beside strong priors; against no lift",
+        [chance_to_send(first, strong, 0.1, given) for given in (jr.Lift(-0.5, 100), None)],
+    )
+
+
 def tables(data):
     cuts = [regret_cut(seed, 200_000) for seed in range(5)]
     history = simulated(np.random.default_rng(0), 100_000)[0]
@@ -122,3 +155,5 @@ def tables(data):
         rows.append(("Upworthy, promised / delivered gain, flat priors", f"{flat:.2f}"))
         rows.append(("Upworthy, promised / delivered gain, learned priors", f"{learned:.2f}"))
     yield ("Learned priors", "Result"), rows
+    cases = [(name, *(f"{x:.4f}" for x in chances)) for name, chances in single_cases()]
+    yield ("The chance that sending is best", "Found", "Compared"), cases
