@@ -7,7 +7,17 @@ from pathlib import Path
 
 import jax
 
-SUITES = ("decision", "command", "scale", "tables", "calibration", "planning", "cost")
+SUITES = (
+    "decision",
+    "throughput",
+    "errors",
+    "command",
+    "scale",
+    "tables",
+    "calibration",
+    "planning",
+    "cost",
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument(

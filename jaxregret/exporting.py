@@ -1,6 +1,6 @@
 """Importing this lets `jax.export` serialise programs that take or return the core's records."""
 
-from jaxregret.batch.traces import register
+from jaxregret.batch.programs import register
 from jaxregret.cost.prediction import Forecast
 from jaxregret.cost.regression import CostFit
 from jaxregret.decision.posterior import Posterior

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 from jax.sharding import Mesh
+from numpy.typing import DTypeLike
 
 from jaxregret.batch.campaigns import as_campaigns, take
-from jaxregret.batch.ladder import FAST_CHUNK, climb
+from jaxregret.batch.ladder import checked_dtype, climb
 from jaxregret.decision.decide import decide_campaign
 from jaxregret.decision.posterior import Posterior
 from jaxregret.model.arrays import ArrayLike, HostArray
@@ -16,9 +17,8 @@ from jaxregret.model.default_priors import following_if_completed
 from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior
 from jaxregret.model.settings import Axis, Range, axes_of, by_position, with_settings
 
-_CELLS_AT_ONCE = (
-    FAST_CHUNK * 64
-)  # Rows times arms. For two arms, a whole number of the fast chunks.
+_CELLS_AT_ONCE = 64 * 4224  # Rows times arms. For two plain arms, a whole number of chunks.
+_CHUNKS_AT_ONCE = 4  # Where their size is given.
 
 
 class SweepPiece(NamedTuple):
@@ -35,16 +35,17 @@ def sweep_campaigns(
     axes: Mapping[str, Axis],
     chunk_size: int | None = None,
     mesh: Mesh | None = None,
+    dtype: DTypeLike = "float64",
 ) -> Iterator[SweepPiece]:
     """`sweep` for inputs that are already checked."""
     count, arms = campaigns.cost.shape
     shape = (count, *(len(axis.values) for axis in axes.values()))
-    total, step = math.prod(shape), _CELLS_AT_ONCE // arms
+    total, step = math.prod(shape), max(_CELLS_AT_ONCE // arms, _CHUNKS_AT_ONCE * (chunk_size or 0))
     for start in range(0, total, step):
         rows, *positions = np.unravel_index(np.arange(start, min(start + step, total)), shape)
         settings = {name: axes[name].values[at] for name, at in zip(axes, positions, strict=True)}
         varied = with_settings(take(campaigns, rows), shape_follows[rows], settings)
-        yield SweepPiece(rows, settings, climb(decide_campaign, varied, chunk_size, mesh))
+        yield SweepPiece(rows, settings, climb(decide_campaign, varied, chunk_size, mesh, dtype))
 
 
 def sweep(
@@ -55,6 +56,7 @@ def sweep(
     *,
     margin: ArrayLike = 1.0,
     lift: Lift | None = None,
+    dtype: DTypeLike = "float64",
     chunk_size: int | None = None,
     mesh: Mesh | None = None,
 ) -> Iterator[SweepPiece]:
@@ -74,7 +76,7 @@ def sweep(
     [1, 0]
     """
     campaigns, shape_follows, axes = to_vary(arms, prior, cost, margin, lift, vary, "vary")
-    return sweep_campaigns(campaigns, shape_follows, axes, chunk_size, mesh)
+    return sweep_campaigns(campaigns, shape_follows, axes, chunk_size, mesh, checked_dtype(dtype))
 
 
 def to_vary(

@@ -12,7 +12,8 @@ from jaxregret.analysis.grid import to_vary
 from jaxregret.analysis.methods import EXACT
 from jaxregret.analysis.turning import nearest_turn
 from jaxregret.batch.campaigns import take
-from jaxregret.batch.devices import Chunk, campaign_mesh, map_campaigns
+from jaxregret.batch.chunks import Chunk
+from jaxregret.batch.devices import campaign_mesh, map_campaigns
 from jaxregret.decision.boundary import on_the_host
 from jaxregret.decision.posterior import Posterior
 from jaxregret.errors import InputError
@@ -90,7 +91,7 @@ def _search(box: Box, campaigns: Campaign, shape_follows: HostArray) -> WorstCas
 
     mesh = campaign_mesh(None)
     questions: Any = (campaigns, shape_follows, box.locate(campaigns), own.best)
-    nearest, turns_to = map_campaigns(nearest_turn, box, questions, Chunk(16).on(mesh, None), mesh)
+    nearest, turns_to = map_campaigns(nearest_turn, box, questions, Chunk(16), mesh)
     return WorstCase(
         best=np.where(fine, own.best, -1),
         turns_to=np.where(fine, turns_to, -1),

@@ -19,12 +19,15 @@ def as_campaigns(
     cost: ArrayLike | Cost,
     margin: ArrayLike,
     lift: Lift | None = None,
+    active: ArrayLike | None = None,
 ) -> Campaign:
     """Check the shapes and broadcast, without copying. Priors and costs become `[campaigns, arms]`."""
     if isinstance(prior, Posterior):
 
         def convert(fields: Prior, lift: Lift | None) -> Campaign:
-            return as_campaigns(arms, Prior(*map(np.atleast_2d, fields)), cost, margin, lift)
+            return as_campaigns(
+                arms, Prior(*map(np.atleast_2d, fields)), cost, margin, lift, active
+            )
 
         return resumed(prior, lift, convert)
     shape = np.shape(arms.customers)
@@ -65,6 +68,7 @@ def as_campaigns(
         spread("margin", margin, (), shape[:1]),
         spread("the cost's sd", cost_sd, shape[1:], shape),
         lift,
+        spread("active", active, shape[1:], shape),
     )
 
 

@@ -4,55 +4,22 @@ import os
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax import lax
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from numpy.typing import DTypeLike
 
 from jaxregret.batch.campaigns import Tree, take
-from jaxregret.batch.traces import kept
+from jaxregret.batch.chunks import Chunk, is_cpu
+from jaxregret.batch.programs import compiler_options, kept
 from jaxregret.decision.boundary import on_the_host
-from jaxregret.errors import InputError
 
 Result = TypeVar("Result")
 
 _AXIS = "campaigns"
-# XLA stops at 256-bit vectors unless told. Where AVX-512 exists, this saves a quarter of the time.
-_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 3}
-# Without LLVM's optimiser a program compiles in two thirds of the time, and runs half as fast.
-_HASTY_OPTIONS = {"xla_backend_optimization_level": 0}
-# An accelerator needs far more campaigns at once than a core's cache holds. Not yet tuned.
-_ACCELERATOR_FACTOR = 16
-
-
-class Chunk(NamedTuple):
-    """One device's share of a call: `steps` blocks in turn, each of `block` campaigns at once.
-
-    `hasty` is for jobs so small that only the time to compile counts.
-    """
-
-    block: int
-    steps: int = 1
-    hasty: bool = False
-
-    def on(self, mesh: Mesh, limit: int | None) -> "Chunk":
-        """This CPU chunk as it suits the mesh, with at most about `limit` campaigns in a call."""
-        chunk = (
-            self
-            if _on_cpu(mesh) or self.hasty
-            else Chunk(self.block * self.steps * _ACCELERATOR_FACTOR)
-        )
-        if limit is None or limit >= mesh.size * chunk.block * chunk.steps:
-            return chunk
-        if limit < 1:
-            raise InputError(f"chunk_size is {limit}, but must be at least 1.")
-        return Chunk(-(-limit // mesh.size))
-
-
-def _on_cpu(mesh: Mesh) -> bool:
-    return bool(mesh.devices[0].platform == "cpu")
 
 
 def campaign_mesh(mesh: Mesh | None) -> Mesh:
@@ -68,8 +35,9 @@ def _program(
     def mapped(campaigns: Any) -> Any:
         return lax.map(lambda one: function(one, setting), campaigns, batch_size=chunk.block)
 
-    options = _HASTY_OPTIONS if chunk.hasty else _CPU_OPTIONS
-    jit = partial(jax.jit, compiler_options=options if _on_cpu(mesh) else None)
+    jit = partial(
+        jax.jit, compiler_options=compiler_options(hasty=chunk.hasty, is_cpu=is_cpu(mesh))
+    )
     split = PartitionSpec(_AXIS)
     sharding = NamedSharding(mesh, split)
     if mesh.size == 1:
@@ -92,8 +60,9 @@ def map_campaigns(
     campaigns: Tree,
     chunk: Chunk,
     mesh: Mesh,
+    dtype: DTypeLike = np.float64,
 ) -> Result:
-    """`function(campaign, setting)` for each campaign, in float64, with NumPy leaves."""
+    """`function(campaign, setting)` for each campaign, with NumPy leaves."""
     count = len(jax.tree.leaves(campaigns)[0])
     program = _program(function, setting, chunk, mesh)
     rows = mesh.size * chunk.block * chunk.steps
@@ -106,8 +75,12 @@ def map_campaigns(
             if whole
             else np.arange(start, start + rows).clip(max=count - 1)
         )
+        part = take(campaigns, index)
+        if dtype != np.float64:
+            with np.errstate(over="ignore"):
+                part = jax.tree.map(lambda leaf: leaf.astype(dtype), part)
         with on_the_host():
-            return take(jax.device_get(program(take(campaigns, index))), slice(count - start))
+            return take(jax.device_get(program(part)), slice(count - start))
 
     first = run(0)
     result: Result = jax.tree.map(
@@ -131,6 +104,6 @@ def map_campaigns(
 def _workers(mesh: Mesh) -> int:
     if mesh.is_multi_process:
         return 1  # Hosts must meet in the same order.
-    if not _on_cpu(mesh):
-        return 2  # One chunk is copied while the other runs.
+    if not is_cpu(mesh):
+        return 3  # While one chunk runs, the next is copied in and the last one out.
     return max(2, 2 * (os.cpu_count() or 1) // mesh.size)  # Half of them wait on Python.

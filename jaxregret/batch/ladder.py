@@ -1,36 +1,36 @@
 """Decisions for many campaigns, each at the lowest resolution whose estimated error is small enough."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
+from numpy.typing import DTypeLike
 
 from jaxregret.batch.campaigns import as_campaigns, take
-from jaxregret.batch.devices import Chunk, campaign_mesh, map_campaigns
-from jaxregret.decision.decide import decide_campaign, has_fast_method
+from jaxregret.batch.chunks import Chunk, chunk_for
+from jaxregret.batch.devices import campaign_mesh, map_campaigns
+from jaxregret.decision.decide import decide_campaign
+from jaxregret.decision.fast.bells import LEAST_SKEWED_SHAPE
 from jaxregret.decision.posterior import Posterior
-from jaxregret.decision.resolutions import Resolution
+from jaxregret.decision.resolutions import FLOAT32_TOLERANCE, Resolution, work_at
 from jaxregret.decision.sensitivity import campaign_sensitivity
+from jaxregret.errors import InputError
 from jaxregret.model.arrays import ArrayLike, HostArray
+from jaxregret.model.conjugate import update
 from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior, Sensitivity, Status
 
 Result = TypeVar("Result", Decision, Sensitivity)
 
-# For two arms on a CPU. A block stays in a core's cache, and is no power of two, whose rows would
-# compete for the same cache lines.
-_CHUNKS: dict[Resolution, Chunk] = {
-    "fast": Chunk(264, 16),
-    "standard": Chunk(40, 4),
-    "fine": Chunk(8),
-    "finest": Chunk(1),
-}
-FAST_CHUNK = _CHUNKS["fast"].block * _CHUNKS["fast"].steps
 _FEW = 16
-_NESTED_WORK = 20  # How many times larger the arrays of an uncertain cost are.
-_WANTED_ERROR = 1e-6  # As a share of the sum of the regrets.
+_BRIEF_STEPS = 4
+# As a share of the sum of the regrets.
+_WANTED_ERRORS = {"float64": 1e-6, "float32": FLOAT32_TOLERANCE.regret}
+# Below this shape "medium" mostly fails, and compiling it would only add to the wait.
+_LIKELY_SHAPE = 2 * LEAST_SKEWED_SHAPE
 
 
 def climb(
@@ -38,43 +38,71 @@ def climb(
     campaigns: Campaign,
     chunk_size: int | None = None,
     mesh: Mesh | None = None,
+    dtype: DTypeLike = "float64",
+    few: int = _FEW,
 ) -> Result:
-    """Apply `function` at rising resolutions to the campaigns that still need it."""
-    mesh = campaign_mesh(mesh)
-    count, arms = campaigns.cost.shape
+    """Apply `function` at rising resolutions to the campaigns that still need it.
+
+    Up to `few` campaigns take longer to compile than to run, so they get hasty programs.
+    """
+    mesh, dtype, count = campaign_mesh(mesh), checked_dtype(dtype), len(campaigns.cost)
+    if chunk_size is not None and chunk_size < 1:
+        raise InputError(f"chunk_size is {chunk_size}, but must be at least 1.")
     if campaigns.cost_sd is not None and (known := ~campaigns.cost_sd.any(axis=1)).any():
-        return _apart(partial(climb, function, chunk_size=chunk_size, mesh=mesh), campaigns, known)
-    ladder = list(_CHUNKS)
-    few = count <= _FEW
-    if few and campaigns.cost_sd is None and campaigns.lift is None:
-        ladder = ladder[2:]  # The lower rungs would take longer to compile than they can save.
-    elif not has_fast_method(campaigns):
-        ladder = ladder[1:]
+        solve = partial(climb, function, chunk_size=chunk_size, mesh=mesh, dtype=dtype, few=few)
+        return _apart(solve, campaigns, known)
 
-    work = arms**2 // 4 * (1 if campaigns.cost_sd is None else _NESTED_WORK)
-
-    def at(resolution: Resolution, campaigns: Campaign) -> Result:
-        block, steps, _ = _CHUNKS[resolution]
-        chunk = Chunk(1, hasty=True) if few else Chunk(max(1, block // work), steps)
-        return map_campaigns(function, resolution, campaigns, chunk.on(mesh, chunk_size), mesh)
+    def at(resolution: Resolution, part: Campaign) -> Result:
+        rows, is_brief = len(part.cost), resolution == "medium"
+        if rows <= (few if is_brief else _FEW):
+            chunk = Chunk(1, _BRIEF_STEPS if is_brief else 1, hasty=True)
+        else:
+            # A size that suits the first rung could be hours of work on a later one.
+            work, is_first = work_at(resolution, part), resolution == "fast"
+            chunk = chunk_for(work, rows, mesh, chunk_size, may_grow=is_first)
+        # What float32 has not served by now, it cannot.
+        precision = np.dtype("float64") if resolution in ("fine", "finest") else dtype
+        return map_campaigns(function, resolution, part, chunk, mesh, precision)
 
     if count == 0:
         one = jax.tree.map(lambda leaf: np.ones((1, *leaf.shape[1:])), campaigns)
-        return take(at("fine", one), slice(0))
+        return take(at("medium", one), slice(0))
+    ladder: list[Resolution] = list(get_args(Resolution))
+    if count <= few:
+        ladder.remove("fast")
+        if campaigns.cost_sd is None and campaigns.lift is None and dtype == np.float64:
+            ladder.remove("standard")  # It would take longer to compile than it can save.
+        if not _has_buyers(campaigns).any():
+            ladder.remove("medium")
     result = at(ladder[0], campaigns)
-    pending = np.flatnonzero(_unfinished(result))
+    pending = np.flatnonzero(_unfinished(result, dtype))
     for resolution in ladder[1:]:
-        if len(pending) == 0:
-            break
-        better = at(resolution, take(campaigns, pending))
-        for whole, part in zip(jax.tree.leaves(result), jax.tree.leaves(better), strict=True):
-            whole[pending] = part
-        pending = pending[_unfinished(better)]
+        rows = pending[_has_buyers(take(campaigns, pending))] if resolution == "medium" else pending
+        if len(rows):
+            better = at(resolution, take(campaigns, rows))
+            for whole, part in zip(jax.tree.leaves(result), jax.tree.leaves(better), strict=True):
+                whole[rows] = part
+            pending = np.setdiff1d(pending, rows[~_unfinished(better, dtype)], assume_unique=True)
     return result
 
 
+def checked_dtype(dtype: DTypeLike) -> np.dtype:
+    """Float32 or float64, however it is spelled."""
+    with suppress(TypeError):
+        if np.dtype(dtype).name in _WANTED_ERRORS:
+            return np.dtype(dtype)
+    raise InputError(f"dtype is {dtype!r}, but must be float32 or float64.")
+
+
+def _has_buyers(campaigns: Campaign) -> HostArray:
+    with np.errstate(all="ignore"):
+        post = update(campaigns.arms, campaigns.prior)
+    too_few = np.minimum(post.alpha, post.rate_shape) < _LIKELY_SHAPE
+    return ~too_few.any(axis=1, where=True if campaigns.active is None else campaigns.active != 0)
+
+
 def _apart(solve: Callable[[Campaign], Result], campaigns: Campaign, known: HostArray) -> Result:
-    """Campaigns with known costs are a thousand times quicker, so they are solved on their own."""
+    """Campaigns with known costs are several times quicker, so they are solved on their own."""
     plain = solve(take(campaigns, known)._replace(cost_sd=None))
     if isinstance(plain, Sensitivity):
         plain = plain._replace(cost_sd=plain.cost * 0)
@@ -86,9 +114,12 @@ def _apart(solve: Callable[[Campaign], Result], campaigns: Campaign, known: Host
     )
 
 
-def _unfinished(result: Decision | Sensitivity) -> np.ndarray:
+def _unfinished(result: Decision | Sensitivity, dtype: np.dtype) -> HostArray:
     decision = result if isinstance(result, Decision) else result.decision
-    loose = decision.error > _WANTED_ERROR * sum(decision.regret.T)
+    total = sum(decision.regret.T)
+    if np.isinf(total).any():
+        total = decision.regret.sum(axis=1, where=np.isfinite(decision.regret))
+    loose = decision.error > _WANTED_ERRORS[dtype.name] * total
     return np.asarray(loose | (decision.status == Status.IMPRECISE))
 
 
@@ -99,10 +130,12 @@ def decide_batch(
     *,
     margin: ArrayLike = 1.0,
     lift: Lift | None = None,
+    active: ArrayLike | None = None,
+    dtype: DTypeLike = "float64",
     chunk_size: int | None = None,
     mesh: Mesh | None = None,
 ) -> Decision[HostArray]:
-    """`decide` for many campaigns, from NumPy to NumPy, in float64, on every local device.
+    """`decide` for many campaigns, from NumPy to NumPy, on every local device.
 
     Args:
         arms: Each field `[campaigns, arms]`.
@@ -111,7 +144,9 @@ def decide_batch(
         cost: `[arms]` or `[campaigns, arms]`, or a `Cost` of two such.
         margin: A scalar or `[campaigns]`.
         lift: Its `mean` a scalar or shaped like `cost`, and its other fields like `margin`.
-        chunk_size: The most campaigns in one compiled call. The default suits the device.
+        active: Whether each arm is real, shaped like `cost`. The others may hold anything.
+        dtype: With `"float32"`, `error` is kept below 1e-3 of the summed regrets, not 1e-6.
+        chunk_size: The campaigns in one compiled call. The default suits the device.
         mesh: The devices to use. Across hosts, every process makes the same call.
 
     >>> arms = Arms([[900, 900], [50, 50]], [[30, 45], [60, 2]], [[3000, 4500], [600, 20]])
@@ -119,7 +154,8 @@ def decide_batch(
     >>> decision.best.tolist(), [Status(code).name for code in decision.status]
     ([1, -1], ['OK', 'INVALID_DATA'])
     """
-    return climb(decide_campaign, as_campaigns(arms, prior, cost, margin, lift), chunk_size, mesh)
+    campaigns = as_campaigns(arms, prior, cost, margin, lift, active)
+    return climb(decide_campaign, campaigns, chunk_size, mesh, dtype)
 
 
 def sensitivity_batch(
@@ -129,10 +165,11 @@ def sensitivity_batch(
     *,
     margin: ArrayLike = 1.0,
     lift: Lift | None = None,
+    active: ArrayLike | None = None,
+    dtype: DTypeLike = "float64",
     chunk_size: int | None = None,
     mesh: Mesh | None = None,
 ) -> Sensitivity[HostArray]:
     """`sensitivity` as `decide_batch` runs it. Derivatives in priors are `[campaigns, actions, arms]`."""
-    return climb(
-        campaign_sensitivity, as_campaigns(arms, prior, cost, margin, lift), chunk_size, mesh
-    )
+    campaigns = as_campaigns(arms, prior, cost, margin, lift, active)
+    return climb(campaign_sensitivity, campaigns, chunk_size, mesh, dtype)

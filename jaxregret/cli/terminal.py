@@ -94,6 +94,10 @@ class Terminal(Caller):
         finally:
             self._steps.pop()
 
+    def compiling(self) -> None:
+        """Let `tick` say why this run takes longer than the next will."""
+        self._steps[0].doing = "Compiling, on this first run only"
+
     def tick(self) -> None:
         """On a terminal, show how far the work is, or at least for how long it has run."""
         steps, now = self._steps[:], time.monotonic()

@@ -5,11 +5,15 @@ with branches. Either stops a whole fused loop from vectorising.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+
+Result = TypeVar("Result")
 
 # Stirling's correction to log Gamma(x), in odd powers of 1/x.
 STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)
@@ -42,7 +46,14 @@ def pick(values: Array, index: Array) -> Array:
     return jnp.sum(jnp.where(chosen, values, 0), axis=0)
 
 
-def scale(z: Array, factor: Array) -> Array:
+def each_in_turn(function: Callable[[Any], Result], items: Any) -> Result:
+    """`vmap`, but a loop on a CPU, where it keeps the work in the cache and XLA from repeating it."""
+    if jax.default_backend() == "cpu":
+        return lax.map(function, items)
+    return jax.vmap(function)(items)
+
+
+def scale(z: Array, factor: Array | np.ndarray) -> Array:
     """A complex array times a real one, at half the cost of a complex product."""
     return lax.complex(z.real * factor, z.imag * factor)
 
@@ -69,18 +80,22 @@ def _phasor_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, A
     return value, scale(1j * value, *tangents)
 
 
-def _horner(coefficients: Array, unit: Array) -> Array:
+def horner(coefficients: Array, unit: Array, *, unroll: bool = True) -> Array:
+    """`circle_polynomial` without its rule. Unrolled it runs faster, but its transpose far slower."""
+
     def step(total: Array, coefficient: Array) -> tuple[Array, None]:
         return total * unit + coefficient[..., None], None
 
     by_power = jnp.moveaxis(coefficients, -1, 0)
-    return lax.scan(step, jnp.zeros_like(unit), by_power, reverse=True, unroll=_UNROLL)[0]
+    return lax.scan(
+        step, jnp.zeros_like(unit), by_power, reverse=True, unroll=_UNROLL if unroll else 1
+    )[0]
 
 
 @jax.custom_jvp
 def circle_polynomial(coefficients: Array, unit: Array) -> Array:
     """`sum(coefficients[..., n] * unit**n)` at points `[..., points]` of the unit circle."""
-    return _horner(coefficients, unit)
+    return horner(coefficients, unit)
 
 
 @circle_polynomial.defjvp
@@ -91,4 +106,17 @@ def _circle_polynomial_jvp(
     (coefficients, unit), (d_coefficients, d_unit) = primals, tangents
     powers = lax.broadcasted_iota(unit.real.dtype, coefficients.shape, coefficients.ndim - 1)
     slope = circle_polynomial(scale(coefficients, powers), unit) * unit.conj()
-    return circle_polynomial(coefficients, unit), _horner(d_coefficients, unit) + slope * d_unit
+    change = horner(d_coefficients, unit, unroll=False) + slope * d_unit
+    return circle_polynomial(coefficients, unit), change
+
+
+def circle_moments(masses: Array, angles: Array, terms: int) -> Array:
+    """`sum(masses * exp(i (2 n + 1) angles))` over the last axis, for each `n` along a new last axis."""
+    half_step = phasor(angles)
+    step = half_step * half_step
+    _, sums = lax.scan(
+        lambda term, _: (term * step, jnp.sum(term, axis=-1)),
+        scale(half_step, masses),
+        length=terms,
+    )
+    return jnp.moveaxis(sums, 0, -1)

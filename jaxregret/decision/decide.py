@@ -1,24 +1,14 @@
 """The exact decision."""
 
 from functools import partial
-from typing import get_args
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 
 from jaxregret.decision.boundary import entry, guarded
-from jaxregret.decision.exact import coupled, pair, panels, uncertain_cost
 from jaxregret.decision.posterior import Posterior, as_campaign
-from jaxregret.decision.resolutions import (
-    FAST_TOLERANCE,
-    FLOAT32_TOLERANCE,
-    SETTINGS,
-    Resolution,
-    couple,
-)
-from jaxregret.decision.verdict import Integrals, Law, conclude, with_trust
-from jaxregret.errors import InputError
+from jaxregret.decision.resolutions import Resolution, method_at, tolerance_at
+from jaxregret.decision.verdict import conclude, with_trust
 from jaxregret.model.arrays import ArrayLike
 from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior
 
@@ -30,6 +20,7 @@ def decide(
     *,
     margin: ArrayLike = 1.0,
     lift: Lift | None = None,
+    active: ArrayLike | None = None,
     resolution: Resolution = "standard",
 ) -> Decision[Array]:
     """The best action for one campaign and the regret of each, without sampling.
@@ -43,8 +34,9 @@ def decide(
         cost: What each action costs per customer, `[arms]`, or a `Cost` if that is uncertain.
         margin: The share of revenue that is profit.
         lift: A prior on the lift, which couples the arms.
-        resolution: `"fast"` serves two arms with about 30 buyers each or more. `"fine"` and
-            `"finest"` serve where `"standard"` reports `Status.IMPRECISE`.
+        active: Whether each arm is real, `[arms]`. The others may hold anything, and change no figure.
+        resolution: `"fast"` serves arms with about 30 buyers each or more, and `"medium"` about 10.
+            `"fine"` and `"finest"` serve where `"standard"` reports `Status.IMPRECISE`.
 
     Returns:
         A `Decision`. Unless its status is `OK`, derivatives through it are NaN, or 0 if masked.
@@ -54,7 +46,8 @@ def decide(
     >>> int(decision.best), [round(regret, 4) for regret in decision.regret.tolist()]
     (1, [0.1353, 0.0126])
     """
-    return _guarded_decision(as_campaign(arms, prior, cost, margin, lift), resolution=resolution)
+    campaign = as_campaign(arms, prior, cost, margin, lift, active)
+    return _guarded_decision(campaign, resolution=resolution)
 
 
 @entry
@@ -62,34 +55,7 @@ def _guarded_decision(campaign: Campaign, *, resolution: Resolution) -> Decision
     return guarded(lambda campaign: with_trust(decide_campaign(campaign, resolution)), campaign)
 
 
-def _integrate(
-    resolution: Resolution, belief: Law | coupled.Mixture, cost: Cost, best: Array
-) -> Integrals:
-    if not isinstance(belief, Law):
-        return coupled.average(SETTINGS[resolution].lift.conditional, belief, cost, best)
-    if resolution == "fast":
-        return pair.integrate(belief, cost.mean, best)
-    if cost.sd is None:
-        return panels.integrate(SETTINGS[resolution].known_cost, belief, cost.mean, best)
-    grid = SETTINGS[resolution].uncertain_cost
-    return uncertain_cost.compare(grid, panels.tabulate(grid, belief), cost, best)
-
-
-def has_fast_method(campaign: Campaign) -> bool:
-    """Whether `resolution="fast"` applies to this campaign, or to these many."""
-    return campaign.cost.shape[-1] == 2 and campaign.cost_sd is None and campaign.lift is None
-
-
 @partial(jax.jit, static_argnames="resolution")
 def decide_campaign(campaign: Campaign, resolution: Resolution) -> Decision:
     """`decide` for inputs that are already cast and checked."""
-    if resolution not in (known := get_args(Resolution)):
-        raise InputError(f"resolution is {resolution!r}, but must be one of {list(known)}.")
-    if resolution == "fast" and not has_fast_method(campaign):
-        raise InputError('resolution="fast" takes two arms, known costs and no lift.')
-    tolerance = FAST_TOLERANCE if resolution == "fast" else SETTINGS[resolution].tolerance
-    if campaign.cost.dtype == jnp.float32:
-        tolerance = FLOAT32_TOLERANCE
-    return conclude(
-        campaign, partial(couple, resolution), partial(_integrate, resolution), tolerance
-    )
+    return conclude(campaign, method_at(resolution), tolerance_at(resolution, campaign.cost.dtype))

@@ -5,7 +5,7 @@ from jax import Array
 from jax.scipy.special import gammaln
 
 from jaxregret.decision.arithmetic import stack
-from jaxregret.decision.exceptions import log_loose_evidence
+from jaxregret.decision.exceptions import log_loose_evidence, loosened
 from jaxregret.decision.lift import kernel_of, log_kernel_mean, log_rise
 from jaxregret.model.conjugate import by_arm, update
 from jaxregret.model.records import Arms, Lift, Prior
@@ -34,6 +34,6 @@ def log_evidence(arms: Arms, prior: Prior, lift: Lift) -> Array:
     coupling = log_kernel_mean(update(arms, prior), kernel) - log_kernel_mean(prior, kernel)
     either = jnp.logaddexp(
         jnp.log1p(-lift.exceptions) + coupling,
-        jnp.log(lift.exceptions) + log_loose_evidence(arms, prior),
+        jnp.log(lift.exceptions) + log_loose_evidence(arms, prior, loosened(prior)),
     )
     return jnp.sum(bought + passed - seen + jnp.where(priced, paying, 0)) + either

@@ -11,12 +11,9 @@ from jax import Array, lax
 
 from jaxregret.decision.arithmetic import stack
 from jaxregret.decision.density import log_density
-from jaxregret.decision.lift import campaign_kernel, log_kernel_mean
-from jaxregret.model.conjugate import (
-    by_arm,
-    mean_conversion_rate,
-    update,
-)
+from jaxregret.decision.lift import Kernel, log_kernel_mean
+from jaxregret.decision.masks import unless_masked
+from jaxregret.model.conjugate import by_arm, mean_conversion_rate, update
 from jaxregret.model.records import Arms, Campaign, Prior
 
 # What an exception's priors are worth at most, in buyers. The first leaves a lift an sd of 0.7 or
@@ -25,7 +22,7 @@ _RATE_WEIGHT, _PRICE_WEIGHT = 4.0, 10.0
 _SURE = 30.0  # Log odds beyond this change no figure, and could overflow float32.
 
 
-def _loosened(prior: Prior) -> Prior:
+def loosened(prior: Prior, active: Array | None = None) -> Prior:
     """An exception's priors, from usual ones whose fields are `[arms]`."""
     alpha, beta, shape, scale, rate_shape = prior
     # A price prior with hardly a mean would let an arm without buyers win by its tail alone.
@@ -33,23 +30,19 @@ def _loosened(prior: Prior) -> Prior:
     scale = scale * (1 + price_weight) / rate_shape
     of_rate = 1 / (1 + alpha * beta / (alpha + beta) / _RATE_WEIGHT)
     of_price = 1 / (1 + price_weight / shape / _PRICE_WEIGHT)
-    return Prior(
+    loose = Prior(
         of_rate * alpha, of_rate * beta, shape, of_price * scale, 1 + of_price * price_weight
     )
+    return Prior(*(unless_masked(active, *both) for both in zip(loose, prior, strict=True)))
 
 
-def exceptional_posterior(campaign: Campaign) -> Prior:
-    """The arms' beliefs if the campaign is an exception."""
-    return update(campaign.arms, _loosened(by_arm(campaign.arms, campaign.prior)))
-
-
-def log_loose_evidence(arms: Arms, prior: Prior) -> Array:
-    """The log of how much likelier loosened priors make the data of independent arms.
+def log_loose_evidence(arms: Arms, prior: Prior, loose: Prior) -> Array:
+    """The log of how much likelier the `loose` priors make the data of independent arms.
 
     The evidence is likelihood times prior over posterior at any point. In a ratio the likelihood
     drops out, and with it the large terms that would cancel.
     """
-    post, loose = update(arms, prior), _loosened(prior)
+    post = update(arms, prior)
     price = post.alpha_price * post.beta_price / post.rate_shape
     point = lax.stop_gradient((mean_conversion_rate(post), price))
     beliefs = jax.tree.map(lambda *fields: stack(fields), loose, prior, post, update(arms, loose))
@@ -57,16 +50,18 @@ def log_loose_evidence(arms: Arms, prior: Prior) -> Array:
     return (densities[0] - densities[1]) + (densities[2] - densities[3])
 
 
-def exception_chance(campaign: Campaign, log_mass: Array | None = None) -> Array:
-    """The posterior chance that the campaign is an exception.
+def exception(
+    campaign: Campaign, kernel: Kernel, log_mass: Array | None = None
+) -> tuple[Array, Prior]:
+    """The posterior chance that the campaign is an exception, and the arms' beliefs if it is.
 
     `log_mass` is the log of the kernel's posterior mean. Left out, it comes from the saddlepoint.
     """
-    prior, kernel = by_arm(campaign.arms, campaign.prior), campaign_kernel(campaign)
+    arms, prior = campaign.arms, by_arm(campaign.arms, campaign.prior)
+    loose = loosened(prior, campaign.active)
     if log_mass is None:
-        log_mass = log_kernel_mean(update(campaign.arms, prior), kernel)
-    log_coupling = log_mass - log_kernel_mean(prior, kernel)
-    log_ratio = log_loose_evidence(campaign.arms, prior) - log_coupling
+        log_mass = log_kernel_mean(update(arms, prior), kernel)
+    log_ratio = log_loose_evidence(arms, prior, loose) - (log_mass - log_kernel_mean(prior, kernel))
     share = campaign.lift.exceptions
     support = share * jnp.exp(jnp.clip(log_ratio, -_SURE, _SURE))
-    return support / (support + (1 - share))
+    return support / (support + (1 - share)), update(arms, loose)

@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from jaxregret.decision.boundary import entry, guarded
 from jaxregret.decision.decide import decide_campaign
+from jaxregret.decision.masks import filled, unless_masked
 from jaxregret.decision.posterior import Posterior, as_campaign
 from jaxregret.decision.quick import quick_profit
 from jaxregret.decision.resolutions import Resolution
@@ -30,6 +31,7 @@ def gain_interval(
     level: float | Array = 0.95,
     margin: ArrayLike = 1.0,
     lift: Lift | None = None,
+    active: ArrayLike | None = None,
     resolution: Resolution = "standard",
 ) -> Array:
     """The central interval of each action's profit per customer, less the control's.
@@ -37,16 +39,16 @@ def gain_interval(
     The inputs are those of `decide`, and `level` is the probability that the interval holds.
 
     Returns:
-        The lower and upper ends, `[arms, 2]`, with zeros for the control. All are NaN for bad
-        inputs, and where `resolution` is too coarse. Derivatives come from the implicit function
-        theorem, not from the search's steps.
+        The lower and upper ends, `[arms, 2]`, with zeros for the control and NaN for a masked arm.
+        All are NaN for bad inputs, a masked control, and where `resolution` is too coarse.
+        Derivatives come from the implicit function theorem, not from the search's steps.
 
     >>> arms = Arms([21306, 21387], [122, 189], [13908.33, 23038.11])
     >>> ends = gain_interval(arms, Prior(1, 100, 1.2, 115), cost=[0, 0.3])
     >>> [round(end, 3) for end in ends[1].tolist()]
     [-0.136, 0.389]
     """
-    campaign = as_campaign(arms, prior, cost, margin, lift)
+    campaign = as_campaign(arms, prior, cost, margin, lift, active)
     if shape := jnp.asarray(level).shape:
         raise InputError(
             f"level has shape {shape}, but must be one number. For several use jax.vmap."
@@ -62,8 +64,13 @@ def _guarded_interval(campaign: Campaign, level: Array, *, resolution: Resolutio
 
 
 def _interval(resolution: Resolution, campaign: Campaign, level: Array) -> tuple[Array, Array]:
-    count = len(campaign.cost)
-    arm = jnp.arange(2 * (count - 1)) // 2 + 1
+    campaign, active, count = filled(campaign), campaign.active, len(campaign.cost)
+    arm, is_valid = jnp.arange(count), validity(campaign) == Status.OK.value
+    if active is not None:
+        # A masked arm has no interval to find, so it repeats a real one's search.
+        arm = unless_masked(active, arm, jnp.argmax(active[1:] != 0) + 1)
+        is_valid &= active[0] != 0
+    arm = jnp.repeat(arm[1:], 2)
     probability = 0.5 + (jnp.arange(len(arm), dtype=level.dtype) % 2 - 0.5) * level
 
     def for_each_end(leaf: Array) -> Array:
@@ -98,10 +105,6 @@ def _interval(resolution: Resolution, campaign: Campaign, level: Array) -> tuple
     ends = lax.custom_root(
         excess_chance, first.gain, solve, lambda linear, y: y / linear(jnp.ones_like(y))
     ).reshape(-1, 2)
-    trusted = (
-        (validity(campaign) == Status.OK.value)
-        & (level > 0)
-        & (level < 1)
-        & jnp.isfinite(ends).all()
-    )
-    return jnp.where(trusted, jnp.pad(ends, ((1, 0), (0, 0))), jnp.nan), trusted
+    trusted = is_valid & (level > 0) & (level < 1) & jnp.isfinite(ends).all()
+    ends = unless_masked(active, jnp.pad(ends, ((1, 0), (0, 0))), jnp.nan)
+    return jnp.where(trusted, ends, jnp.nan), trusted

@@ -22,6 +22,7 @@ from jaxregret.decision.arithmetic import (
     polynomial,
     stack,
 )
+from jaxregret.decision.masks import unless_masked
 from jaxregret.model.conjugate import by_arm, mean_revenue
 from jaxregret.model.records import Campaign, Lift, Prior
 
@@ -29,13 +30,22 @@ LOOSEST = 0.99  # A lift's sd counts as at most this share of what the arms' own
 # A lift that is this many times wider still narrows the arms by 0.04%, as do all wider ones.
 _FADED = 5.0
 _NEWTON_STEPS = 10
+_UNCOUPLED = 1e14  # The variance that leaves a masked arm out of the kernel.
 
 
 class Kernel(NamedTuple):
-    """Each arm's usual log revenue above the campaign's level, and the variance around that."""
+    """Each arm's usual log revenue above the campaign's level, and the variance around that.
+
+    The variance is one number, unless arms are masked.
+    """
 
     offset: Array
     variance: Array
+
+
+def is_coupled(variance: Array) -> Array:
+    """Whether an arm with this variance in the kernel is part of it."""
+    return variance < _UNCOUPLED
 
 
 @jax.custom_jvp
@@ -81,29 +91,31 @@ def log_moments(belief: Prior, tilt: Array | float = 0.0) -> tuple[Array, Array]
     return mean + rest[0] - rest[1] - rest[2], spread[0] - spread[1] + spread[2]
 
 
-def widest_sd(prior: Prior) -> Array:
+def widest_sd(prior: Prior, active: Array | None = None) -> Array:
     """The sd of the log lift between independent arms, for fields that are `[arms]`."""
-    return jnp.sqrt(2 * jnp.mean(log_moments(prior)[1]))
+    return jnp.sqrt(
+        2 * jnp.mean(log_moments(prior)[1], where=None if active is None else active != 0)
+    )
 
 
-def kernel_of(prior: Prior, lift: Lift) -> Kernel:
+def kernel_of(prior: Prior, lift: Lift, active: Array | None = None) -> Kernel:
     """The kernel that gives these priors this lift.
 
     No kernel can widen the arms. So a lift that is wider than they are fades with its variance.
     """
-    own_mean, own_sd = log_moments(prior)[0], widest_sd(prior)
+    own_mean, own_sd = log_moments(prior)[0], widest_sd(prior, active)
     width = lift.sd / own_sd
     share, excess = jnp.minimum(width, LOOSEST) ** 2, jnp.maximum(width, 1) ** 2
     weakening = jnp.minimum(excess, _FADED**2) / (1 - share)
     # Only differences count. Taking them here keeps rounding out of a shared prior's derivative.
     own_lift = own_mean - own_mean[0]
     offset = own_lift + (lift.mean - own_lift) * (weakening / excess)
-    return Kernel(offset, own_sd**2 * share * weakening / 2)
+    return Kernel(offset, unless_masked(active, own_sd**2 * share * weakening / 2, _UNCOUPLED))
 
 
 def campaign_kernel(campaign: Campaign) -> Kernel:
     """One campaign's kernel, for revenue in the data's own units."""
-    return kernel_of(by_arm(campaign.arms, campaign.prior), campaign.lift)
+    return kernel_of(by_arm(campaign.arms, campaign.prior), campaign.lift, campaign.active)
 
 
 def saddlepoint(belief: Prior, kernel: Kernel) -> Array:

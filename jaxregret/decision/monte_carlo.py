@@ -11,7 +11,7 @@ from jaxregret.decision.arithmetic import stack
 from jaxregret.decision.boundary import entry, guarded
 from jaxregret.decision.exact.coupled import Mixture
 from jaxregret.decision.posterior import Posterior, as_campaign
-from jaxregret.decision.resolutions import couple
+from jaxregret.decision.resolutions import method_at
 from jaxregret.decision.sampling import blocks_of, parameters
 from jaxregret.decision.verdict import Integrals, Law, conclude, with_trust
 from jaxregret.model.arrays import ArrayLike
@@ -125,9 +125,8 @@ def _simulate(
 @partial(jax.jit, static_argnames="num_samples")
 def simulate_campaign(key: Array, campaign: Campaign, num_samples: int) -> Decision:
     """`decide_mc` for inputs that are already cast and checked."""
-    return conclude(
-        campaign, partial(couple, "fine"), partial(_simulate, key, num_samples), tolerance=None
-    )
+    method = method_at("fine")._replace(integrate=partial(_simulate, key, num_samples))
+    return conclude(campaign, method, tolerance=None)
 
 
 def decide_mc(
@@ -139,6 +138,7 @@ def decide_mc(
     *,
     margin: ArrayLike = 1.0,
     lift: Lift | None = None,
+    active: ArrayLike | None = None,
 ) -> Decision[Array]:
     """`decide` by simulation from the posterior. Memory does not grow with `num_samples`.
 
@@ -151,7 +151,7 @@ def decide_mc(
     True
     """
     return _guarded_simulation(
-        key, as_campaign(arms, prior, cost, margin, lift), num_samples=num_samples
+        key, as_campaign(arms, prior, cost, margin, lift, active), num_samples=num_samples
     )
 
 

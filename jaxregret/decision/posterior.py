@@ -1,7 +1,6 @@
 """The posterior, and a user's inputs as one `Campaign` of JAX arrays."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,9 +9,9 @@ from jax import Array
 
 from jaxregret.decision.boundary import entry, guarded
 from jaxregret.decision.density import log_density
-from jaxregret.decision.exceptions import exceptional_posterior
+from jaxregret.decision.exceptions import loosened
 from jaxregret.decision.lift import campaign_kernel, log_kernel
-from jaxregret.decision.resolutions import couple
+from jaxregret.decision.resolutions import method_at
 from jaxregret.decision.validity import is_believable
 from jaxregret.decision.verdict import Beliefs, beliefs_of
 from jaxregret.errors import InputError, quoted
@@ -62,7 +61,8 @@ class Posterior(NamedTuple):
         usual = own + held - beliefs.usual.log_mass
         if beliefs.chance is None:
             return usual
-        exceptional = log_density(exceptional_posterior(campaign), rate, price)
+        loose = update(campaign.arms, loosened(by_arm(campaign.arms, campaign.prior)))
+        exceptional = log_density(loose, rate, price)
         return jnp.logaddexp(
             jnp.log1p(-beliefs.chance) + usual, jnp.log(beliefs.chance) + exceptional
         )
@@ -70,7 +70,7 @@ class Posterior(NamedTuple):
 
 @entry
 def _coupled(campaign: Campaign) -> Beliefs:
-    return beliefs_of(campaign, partial(couple, "fine"))
+    return beliefs_of(campaign, method_at("fine").couple)
 
 
 def campaign_of(posterior: Posterior, lift: Lift | None = None) -> Campaign:
@@ -108,11 +108,12 @@ def as_campaign(
     cost: ArrayLike,
     margin: ArrayLike,
     lift: Lift | None = None,
+    active: ArrayLike | None = None,
 ) -> Campaign:
     """Check the shapes, and cast to float before any integer can overflow on its way into `jit`."""
     if isinstance(prior, Posterior):
         return resumed(
-            prior, lift, lambda prior, lift: as_campaign(arms, prior, cost, margin, lift)
+            prior, lift, lambda prior, lift: as_campaign(arms, prior, cost, margin, lift, active)
         )
     cost, cost_sd = cost if isinstance(cost, Cost) else (cost, None)
     given = [arms, prior, cost, margin, cost_sd, lift]
@@ -152,7 +153,9 @@ def as_campaign(
         check_shape("the lift's exceptions", lift.exceptions, ())
         if lift.mean.ndim == 0:
             lift = lift._replace(mean=jnp.full(shape, lift.mean).at[0].set(0))
-    return campaign._replace(lift=lift)
+    active = cast(active)
+    check_shape("active", active, shape)
+    return campaign._replace(lift=lift, active=active)
 
 
 def posterior(arms: Arms, prior: Prior | Posterior, *, lift: Lift | None = None) -> Posterior:

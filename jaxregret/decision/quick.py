@@ -2,7 +2,7 @@
 
 from jax import Array
 
-from jaxregret.decision.exceptions import exception_chance, exceptional_posterior
+from jaxregret.decision.exceptions import exception
 from jaxregret.decision.lift import campaign_kernel, coupled_means
 from jaxregret.model.conjugate import expected_profit, mean_revenue, update
 from jaxregret.model.records import Campaign
@@ -12,9 +12,9 @@ def quick_profit(campaign: Campaign) -> Array:
     """Each action's expected profit: exact without a lift, and quick but approximate with one."""
     if campaign.lift is None:
         return expected_profit(campaign)
-    post = update(campaign.arms, campaign.prior)
-    mean, log_mass = coupled_means(post, campaign_kernel(campaign))
+    kernel = campaign_kernel(campaign)
+    mean, log_mass = coupled_means(update(campaign.arms, campaign.prior), kernel)
     if campaign.lift.exceptions is not None:
-        chance = exception_chance(campaign, log_mass)
-        mean = (1 - chance) * mean + chance * mean_revenue(exceptional_posterior(campaign))
+        chance, loose = exception(campaign, kernel, log_mass)
+        mean = (1 - chance) * mean + chance * mean_revenue(loose)
     return campaign.margin * mean - campaign.cost

@@ -1,48 +1,113 @@
-"""How finely the exact methods integrate, and the error that each setting must keep to."""
+"""Which exact method serves at each resolution, how finely it integrates, and to what tolerance."""
 
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import Literal, NamedTuple, get_args
 
-from jaxregret.decision.exact import coupled
+import numpy as np
+from jax import Array
+
+from jaxregret.decision.exact import coupled, panels, uncertain_cost
 from jaxregret.decision.exact.panels import Grid
-from jaxregret.decision.lift import Kernel
-from jaxregret.decision.verdict import Law, Tolerance
+from jaxregret.decision.exact.rule import POINTS
+from jaxregret.decision.fast import bells, levels, pair, race
+from jaxregret.decision.verdict import Integrals, Law, Method, Tolerance
+from jaxregret.errors import InputError
+from jaxregret.model.records import Campaign, Cost
 
-Resolution = Literal["fast", "standard", "fine", "finest"]
+Resolution = Literal["fast", "medium", "standard", "fine", "finest"]
 
 
-class _Setting(NamedTuple):
-    """A resolution's tolerance and its grids. An uncertain cost nests one rule in another."""
+class Work(NamedTuple):
+    """The points at which series are summed at once on a CPU, and how many times over."""
 
-    tolerance: Tolerance
+    points: int
+    turns: int
+
+
+class _Panels(NamedTuple):
+    """The general method's grids. An uncertain cost nests one rule in another."""
+
     known_cost: Grid
     uncertain_cost: Grid
     lift: coupled.Resolution
 
 
-SETTINGS = {
-    "standard": _Setting(
-        Tolerance(1e-4, 1e-3),
+_BELLS = {
+    "fast": race.Sizes(terms=16, nodes=32, levels=20, skewed=False),
+    "medium": race.Sizes(terms=32, nodes=72, levels=48, skewed=True),
+}
+_PANELS = {
+    "standard": _Panels(
         Grid(64, 7, 20.0),
         Grid(64, 7, 20.0),
         coupled.Resolution(Grid(64, 2, 20.0), Grid(24, 5, 20.0), 32),
     ),
-    "fine": _Setting(
-        Tolerance(1e-6, 1e-3),
+    "fine": _Panels(
         Grid(256, 16, 26.0),
         Grid(256, 16, 26.0),
         coupled.Resolution(Grid(192, 2, 24.0), Grid(64, 8, 24.0), 96),
     ),
-    "finest": _Setting(
-        Tolerance(1e-6, 1e-3),
+    "finest": _Panels(
         Grid(16384, 96, 28.0),
         Grid(2048, 32, 26.0),
         coupled.Resolution(Grid(1024, 2, 26.0), Grid(160, 12, 26.0), 320),
     ),
 }
-FAST_TOLERANCE = Tolerance(1e-7, 1e-6)
+_TOLERANCES = {
+    "fast": Tolerance(1e-6, 1e-5),
+    "medium": Tolerance(1e-6, 1e-5),
+    "standard": Tolerance(1e-4, 1e-3),
+    "fine": Tolerance(1e-6, 1e-3),
+    "finest": Tolerance(1e-6, 1e-3),
+}
 FLOAT32_TOLERANCE = Tolerance(1e-3, 1e-3)
 
 
-def couple(resolution: Resolution, law: Law, kernel: Kernel) -> coupled.Mixture:
-    """The posterior under a lift prior."""
-    return coupled.couple(SETTINGS[resolution].lift, law, kernel)
+def _by_bells(sizes: race.Sizes, belief: Law | levels.Levels, cost: Cost, best: Array) -> Integrals:
+    if not isinstance(belief, Law):
+        return levels.average(sizes, belief, cost, best)
+    if len(belief.mean) == 2 and cost.sd is None and not sizes.skewed:
+        return pair.integrate(belief, cost.mean, best)
+    bell = bells.of_law(belief, sizes.terms, skewed=sizes.skewed)
+    return race.integrate(sizes, bell, belief.mean, cost, best)
+
+
+def _by_panels(grids: _Panels, belief: Law | coupled.Mixture, cost: Cost, best: Array) -> Integrals:
+    if not isinstance(belief, Law):
+        return coupled.average(grids.lift.conditional, belief, cost, best)
+    if cost.sd is None:
+        return panels.integrate(grids.known_cost, belief, cost.mean, best)
+    grid = grids.uncertain_cost
+    return uncertain_cost.compare(grid, panels.tabulate(grid, belief), cost, best)
+
+
+def method_at(resolution: Resolution) -> Method:
+    """The method that serves at a resolution."""
+    if sizes := _BELLS.get(resolution):
+        return Method(partial(levels.couple, sizes), partial(_by_bells, sizes))
+    if grids := _PANELS.get(resolution):
+        return Method(partial(coupled.couple, grids.lift), partial(_by_panels, grids))
+    known = list(get_args(Resolution))
+    raise InputError(f"resolution is {resolution!r}, but must be one of {known}.")
+
+
+def work_at(resolution: Resolution, campaigns: Campaign) -> Work:
+    """Roughly what each of these campaigns takes."""
+    arms, has_lift = campaigns.cost.shape[-1], campaigns.lift is not None
+    is_uncertain = campaigns.cost_sd is not None
+    if sizes := _BELLS.get(resolution):
+        if arms == 2 and not (has_lift or is_uncertain or sizes.skewed):
+            return Work(pair.POINTS, 1)
+        points = arms * (sizes.nodes_for(arms) + is_uncertain * race.ATOMS * sizes.terms)
+        return Work(points * (sizes.levels if has_lift else 1), 1)
+    grids = _PANELS[resolution]
+    grid = grids.uncertain_cost if is_uncertain else grids.known_cost
+    grid, turns = (grids.lift.conditional, grids.lift.levels_for(arms)) if has_lift else (grid, 1)
+    if is_uncertain:
+        return Work(arms * POINTS * (grid.panels + 5) ** 2, turns * arms * POINTS)
+    return Work(arms * (arms * POINTS * grid.panels + grid.terms // 8), turns)
+
+
+def tolerance_at(resolution: Resolution, dtype: np.dtype) -> Tolerance:
+    """The errors above which a result is imprecise."""
+    return FLOAT32_TOLERANCE if dtype == np.float32 else _TOLERANCES[resolution]

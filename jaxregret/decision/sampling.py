@@ -13,7 +13,7 @@ from jaxregret.decision import gamma
 from jaxregret.decision.arithmetic import stack
 from jaxregret.decision.boundary import entry
 from jaxregret.decision.chain import coupled_draws
-from jaxregret.decision.exceptions import exception_chance, exceptional_posterior
+from jaxregret.decision.exceptions import exception
 from jaxregret.decision.lift import campaign_kernel
 from jaxregret.decision.posterior import Posterior, campaign_of
 from jaxregret.decision.validity import is_believable
@@ -81,10 +81,10 @@ def coupled_sample(key: Array, campaign: Campaign, *, num_samples: int) -> Draws
         usual_key, blocks, num_samples, lambda key: Draws(*coupled_draws(key, post, kernel, size))
     )
     if campaign.lift.exceptions is not None:
-        loose = exceptional_posterior(campaign)
+        chance, loose = exception(campaign, kernel)
         others = _independent_draws(exception_key, loose, num_samples=num_samples)
         luck = jax.random.uniform(choice_key, (num_samples, 1), post.alpha.dtype)
-        draws = jax.tree.map(partial(jnp.where, luck < exception_chance(campaign)), others, draws)
+        draws = jax.tree.map(partial(jnp.where, luck < chance), others, draws)
     return Draws(*(jnp.where(is_believable(campaign), field, jnp.nan) for field in draws))
 
 

@@ -10,6 +10,7 @@ from jax import Array
 from jaxregret.decision.arithmetic import pick
 from jaxregret.decision.boundary import entry, guarded
 from jaxregret.decision.decide import decide_campaign
+from jaxregret.decision.masks import filled, unless_masked
 from jaxregret.decision.posterior import Posterior, as_campaign
 from jaxregret.decision.resolutions import Resolution
 from jaxregret.model.arrays import ArrayLike
@@ -24,18 +25,20 @@ def sensitivity(
     *,
     margin: ArrayLike = 1.0,
     lift: Lift | None = None,
+    active: ArrayLike | None = None,
     resolution: Resolution = "standard",
 ) -> Sensitivity[Array]:
     """`decide`, with the derivative of every action's regret in every cost and prior.
 
-    The derivatives are NaN where the status is not `OK`.
+    The derivatives are NaN where the status is not `OK`, and 0 for a masked arm.
 
     >>> arms = Arms([21306, 21387], [122, 189], [13908.33, 23038.11])
     >>> found = sensitivity(arms, Prior(1, 100, 1.2, 115), cost=[0, 0.3])
     >>> round(float(found.cost[1, 1]), 4)  # 1 - P(sending is best)
     0.1777
     """
-    return _guarded_sensitivity(as_campaign(arms, prior, cost, margin, lift), resolution=resolution)
+    campaign = as_campaign(arms, prior, cost, margin, lift, active)
+    return _guarded_sensitivity(campaign, resolution=resolution)
 
 
 @entry
@@ -60,14 +63,17 @@ def differentiate(solve: Callable[[Campaign], Decision], campaign: Campaign) -> 
         decision = solve(campaign)
         return pick(decision.regret, decision.best), decision
 
+    def profits(campaign: Campaign) -> Array:
+        if campaign.lift is None:
+            return expected_profit(filled(campaign))
+        return solve(campaign).expected_profit
+
     of_best, decision = jax.grad(least_regret, has_aux=True)(campaign)
-    closed_form = campaign.lift is None
-    of_profits = jax.jacrev(expected_profit if closed_form else lambda c: solve(c).expected_profit)(
-        campaign
-    )
+    of_profits = jax.jacrev(profits)(campaign)
 
     def of_every_action(least: Array, profits: Array) -> Array:
         slopes = least[None] + (pick(profits, decision.best)[None] - profits)
+        slopes = unless_masked(campaign.active, slopes, 0)
         return jnp.where(decision.status == Status.OK.value, slopes, jnp.nan)
 
     slopes = jax.tree.map(of_every_action, of_best, of_profits)

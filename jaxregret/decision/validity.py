@@ -12,10 +12,13 @@ from jaxregret.model.records import Campaign, Status
 
 
 def validity(campaign: Campaign) -> Array:
-    """The first rule that the inputs break, as a `Status`."""
+    """The first rule that the inputs break, as a `Status`. Masked arms must be `filled`."""
     post = update(campaign.arms, campaign.prior)
     money = jnp.all(jnp.isfinite(campaign.cost)) & _all_positive([campaign.margin])
     priors = _all_positive(jax.tree.leaves(campaign.prior))
+    data = jnp.all(is_possible(campaign.arms))
+    if campaign.active is not None:
+        data &= jnp.count_nonzero(campaign.active) >= 2
     if campaign.cost_sd is not None:
         money &= jnp.all((campaign.cost_sd >= 0) & (campaign.cost_sd < jnp.inf))
     if campaign.lift is not None:
@@ -23,7 +26,7 @@ def validity(campaign: Campaign) -> Array:
         if (share := campaign.lift.exceptions) is not None:
             priors &= (share >= 0) & (share <= 1)
     rules = {
-        Status.INVALID_DATA: jnp.all(is_possible(campaign.arms)),
+        Status.INVALID_DATA: data,
         Status.INVALID_PRIOR: priors,
         Status.INVALID_COST: money,
         Status.INFINITE_MEAN: jnp.all(post.rate_shape > 1),

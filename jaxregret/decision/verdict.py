@@ -5,6 +5,7 @@ the best action.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,8 +13,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxregret.decision.arithmetic import pick
-from jaxregret.decision.exceptions import exception_chance, exceptional_posterior
+from jaxregret.decision.exceptions import exception
 from jaxregret.decision.lift import Kernel, campaign_kernel
+from jaxregret.decision.masks import filled, unless_masked
 from jaxregret.decision.validity import validity
 from jaxregret.errors import InputError
 from jaxregret.model.conjugate import mean_revenue, update
@@ -78,10 +80,11 @@ def beliefs_of(campaign: Campaign, couple: Callable[[Law, Kernel], Any]) -> Beli
 
     if campaign.lift is None:
         return Beliefs(unit, mean, law(post, mean))
-    usual = couple(law(post, mean), campaign_kernel(campaign))
+    kernel = campaign_kernel(campaign)
+    usual = couple(law(post, mean), kernel)
     if campaign.lift.exceptions is None:
         return Beliefs(unit, usual.mean * unit, usual)
-    loose, chance = exceptional_posterior(campaign), exception_chance(campaign, usual.log_mass)
+    chance, loose = exception(campaign, kernel, usual.log_mass)
     exceptional = law(loose, campaign.margin * mean_revenue(loose))
     mean = ((1 - chance) * usual.mean + chance * exceptional.mean) * unit
     return Beliefs(unit, mean, usual, exceptional, chance)
@@ -100,20 +103,19 @@ def _integrate_both(beliefs: Beliefs, integrate: Callable[[Any], Integrals]) -> 
     )
 
 
-def conclude(
-    campaign: Campaign,
-    couple: Callable[[Law, Kernel], Any],
-    integrate: Callable[[Any, Cost, Array], Integrals],
-    tolerance: Tolerance | None,
-) -> Decision:
-    """Decide by a method, `integrate(belief, cost, best)`.
+class Method(NamedTuple):
+    """`couple` applies a lift prior. `integrate(belief, cost, best)` takes each of the `Beliefs`.
 
-    It is given each of the `Beliefs` in turn. Methods see money in units of the highest mean, and
-    costs less the lowest one.
+    Methods see money in units of the highest mean, and costs less the lowest one.
     """
-    if len(campaign.cost) < 2:
-        raise InputError("A decision needs at least two arms.")
-    beliefs, cost, status = beliefs_of(campaign, couple), campaign.cost, validity(campaign)
+
+    couple: Callable[[Law, Kernel], Any]
+    integrate: Callable[[Any, Cost, Array], Integrals]
+
+
+def work_out(campaign: Campaign, method: Method) -> tuple[Decision, Integrals]:
+    """A `filled` campaign's figures before they are judged, and the method's part, in money."""
+    beliefs, cost = beliefs_of(campaign, method.couple), campaign.cost
     unit, mean = beliefs.unit, beliefs.mean
     profit = mean - cost
     rounding = float(jnp.finfo(cost.dtype).eps) * (mean + jnp.abs(cost))
@@ -122,24 +124,32 @@ def conclude(
     best = jnp.argmax(profit + slack >= jnp.max(profit)).astype(jnp.int32)
     cost_sd = None if campaign.cost_sd is None else campaign.cost_sd / unit
     costs: Cost = Cost(_surcharge(cost) / unit, cost_sd)
-    found = _integrate_both(beliefs, lambda belief: integrate(belief, costs, best))
-    rounding_error = _ROUNDINGS * jnp.sum(rounding)
-    error = lax.stop_gradient(found.regret_error * unit + rounding_error)
-    least, prob_best = found.regret * unit, _clip(found.prob_best, 0, 1)
-    least = _without_noise(least, prob_best, cost, best, least < error)
+    found = _integrate_both(beliefs, lambda belief: method.integrate(belief, costs, best))
+    found = found._replace(regret=found.regret * unit, regret_error=found.regret_error * unit)
+    rounding_error = _ROUNDINGS * jnp.sum(unless_masked(campaign.active, rounding, 0))
+    error = lax.stop_gradient(found.regret_error + rounding_error)
+    prob_best = _clip(found.prob_best, 0, 1)
+    least = _without_noise(found.regret, prob_best, cost, best, found.regret < error)
     regret = _clip(least + (pick(profit, best) - profit), 0, jnp.inf)
+    return Decision(best, regret, prob_best, profit, error, validity(campaign)), found
 
-    total = jnp.sum(regret)
+
+def conclude(campaign: Campaign, method: Method, tolerance: Tolerance | None) -> Decision:
+    """Decide by a method, and judge whether the result can be trusted."""
+    if len(campaign.cost) < 2:
+        raise InputError("A decision needs at least two arms.")
+    (best, regret, prob_best, profit, error, status), found = work_out(filled(campaign), method)
+    masking = partial(unless_masked, campaign.active)
+    total = jnp.sum(masking(regret, 0))
     precise = jnp.isfinite(total + jnp.sum(prob_best) + found.regret_error)
     if tolerance is not None:
-        precise &= found.regret_error * unit <= tolerance.regret * total
+        precise &= found.regret_error <= tolerance.regret * total
         precise &= found.prob_error <= tolerance.probability
-        precise &= rounding_error <= _ROUNDING_LIMIT * total
+        precise &= error - found.regret_error <= _ROUNDING_LIMIT * total
     valid = status == Status.OK.value
     status = jnp.where(valid & ~precise, Status.IMPRECISE.value, status)
-    regret, prob_best, profit, error = (
-        jnp.where(valid, figure, jnp.nan) for figure in (regret, prob_best, profit, error)
-    )
+    figures = masking(regret, jnp.inf), masking(prob_best, 0), masking(profit, -jnp.inf), error
+    regret, prob_best, profit, error = (jnp.where(valid, figure, jnp.nan) for figure in figures)
     return Decision(jnp.where(valid, best, -1), regret, prob_best, profit, error, status)
 
 

@@ -61,6 +61,7 @@ class Campaign(NamedTuple):
     margin: AnyArray
     cost_sd: AnyArray = None
     lift: Any = None
+    active: AnyArray = None  # 1 or 0 for each arm, as floats so that `grad` takes it.
 
 
 class Decision(NamedTuple, Generic[Leaf]):
@@ -73,6 +74,8 @@ class Decision(NamedTuple, Generic[Leaf]):
         expected_profit: Each action's margin on its mean revenue, less its cost.
         error: An estimate of the regrets' absolute error; for Monte Carlo, their standard error.
         status: A `Status`. Bad input gives NaN in every figure and -1 in `best`.
+
+    A masked arm has an infinite regret, no chance of being best, and a profit of minus infinity.
     """
 
     best: Leaf
@@ -125,7 +128,7 @@ _MESSAGES = {
     Status.OK: "ok",
     Status.INVALID_DATA: (
         "the data must be finite, with 0 <= buyers <= customers, "
-        "and a revenue that is not negative and is 0 without buyers"
+        "a revenue that is not negative and is 0 without buyers, and two active arms or more"
     ),
     Status.INVALID_PRIOR: (
         "every prior must be finite and, but for the lift's mean, above 0, "

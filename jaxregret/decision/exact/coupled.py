@@ -16,10 +16,12 @@ from jax import Array, lax
 from jax.scipy.special import logsumexp
 from jax.scipy.stats import norm
 
+from jaxregret.decision import safety
+from jaxregret.decision.arithmetic import each_in_turn
 from jaxregret.decision.boundary import guarded
 from jaxregret.decision.exact import panels, uncertain_cost
 from jaxregret.decision.exact import series as fourier
-from jaxregret.decision.lift import Kernel, log_moments, log_tilt_factor, saddlepoint
+from jaxregret.decision.lift import Kernel, is_coupled, log_moments, log_tilt_factor, saddlepoint
 from jaxregret.decision.verdict import Integrals, Law
 from jaxregret.model.records import Cost, Prior
 
@@ -34,6 +36,10 @@ class Resolution(NamedTuple):
     own: panels.Grid
     conditional: panels.Grid
     levels: int
+
+    def levels_for(self, arms: int) -> int:
+        """More arms tell more of the level, whose tails stay as wide."""
+        return 2 * math.ceil(self.levels * math.sqrt(arms / 8))
 
 
 class Tilted(NamedTuple):
@@ -53,10 +59,15 @@ class Tilted(NamedTuple):
     def log_weight(self, log_revenue: Array) -> Array:
         """The log of the factor, up to a constant, for `[arms, draws]`."""
         distance = log_revenue - self.centre[:, None]
-        level = jnp.mean(distance, axis=0)
-        return (
-            -jnp.sum((distance - level[None]) ** 2, axis=0) / (2 * self.variance)
-            - self.drift * level
+        precision = jnp.broadcast_to(1 / self.variance, self.centre.shape)[:, None]
+        level = jnp.sum(precision * distance, axis=0) / jnp.sum(precision)
+        return -jnp.sum(precision * (distance - level[None]) ** 2, axis=0) / 2 - self.drift * level
+
+    def spread_of(self, values: Array) -> Array:
+        """The range of these values over the arms that are not masked."""
+        real = jnp.broadcast_to(is_coupled(self.variance), values.shape)
+        return jnp.max(jnp.where(real, values, -jnp.inf)) - jnp.min(
+            jnp.where(real, values, jnp.inf)
         )
 
 
@@ -93,7 +104,7 @@ def tilt(law: Law, kernel: Kernel) -> Tilted:
     spread = kernel.variance
     if spread.dtype == jnp.float32:
         # Rounding's share of the derivative in the kernel's variance, as measured against float64.
-        noise = float(jnp.finfo(spread.dtype).eps) * jnp.sqrt(spread) / jnp.max(variance)
+        noise = float(jnp.finfo(spread.dtype).eps) * jnp.sqrt(jnp.min(spread)) / jnp.max(variance)
         spread = guarded(lambda *both: both, spread, noise < _MOST_NOISE)
     drift, level_sd = jnp.sum(power), lax.rsqrt(jnp.sum(weight))
     log_scale = log_tilt_factor(belief, kernel, power) - drift * level
@@ -152,13 +163,16 @@ def couple(resolution: Resolution, law: Law, kernel: Kernel) -> Mixture:
     """The coupled posterior, by the trapezoid rule over the level."""
     tilted = tilt(law, kernel)
     own = panels.tabulate(resolution.own, tilted.law).series
-    middle, sd = tilted.centre - jnp.log(tilted.law.mean), jnp.sqrt(tilted.variance)
+    middle, sd = (
+        tilted.centre - jnp.log(tilted.law.mean),
+        jnp.broadcast_to(jnp.sqrt(tilted.variance), law.a.shape),
+    )
     depth = resolution.own.depth_in(sd.dtype)
     reach = sd * math.sqrt(2 * depth)
     low = jnp.max(-jnp.hypot(own.ceiling - own.period - middle, reach))
     high = jnp.min(jnp.hypot(own.ceiling - middle, reach))
-    high += jnp.minimum(kernel.variance, jnp.max(own.period))  # Weighting by revenue shifts it.
-    count = 2 * math.ceil(resolution.levels * math.sqrt(len(law.a) / 8))
+    high += jnp.minimum(jnp.min(sd) ** 2, jnp.max(own.period))  # Weighting by revenue shifts it.
+    count = resolution.levels_for(len(law.a))
     # Even steps through a sinh crowd the bulk and still reach the exponential tails.
     bulk = _BULK * tilted.level_sd
     first, last = jnp.arcsinh(low / bulk), jnp.arcsinh(high / bulk)
@@ -168,16 +182,17 @@ def couple(resolution: Resolution, law: Law, kernel: Kernel) -> Mixture:
     levels, widths = bulk * jnp.sinh(steps), jnp.cosh(steps)
 
     def at(level: Array) -> tuple[Array, panels.Tabulation]:
-        masses, table = jax.vmap(partial(_conditional, resolution.conditional, sd=sd))(
-            own, middle + level
+        masses, table = jax.vmap(partial(_conditional, resolution.conditional))(
+            own, middle + level, sd
         )
         return jnp.sum(jnp.log(masses)) - tilted.drift * level, table
 
-    log_weights, tables = lax.map(at, levels)
+    log_weights, tables = each_in_turn(at, levels)
     weights = jax.nn.softmax(log_weights + jnp.log(widths))
     mean = jnp.sum(weights[:, None] * tables.series.law.mean, axis=0)
     # Beyond the lowest level the weights fall no slower than this power of revenue.
-    beyond = weights[0] / jnp.minimum(1, (levels[1] - levels[0]) * jnp.sum(law.a)) + weights[-1]
+    power = jnp.sum(jnp.where(is_coupled(kernel.variance), law.a, 0))
+    beyond = weights[0] / jnp.minimum(1, (levels[1] - levels[0]) * power) + weights[-1]
     missing = lax.stop_gradient(beyond + jnp.sum(own.last) + math.exp(-depth))
     step = bulk * lax.stop_gradient(last - first) / (count - 1) / math.sqrt(2 * math.pi)
     log_mass = tilted.log_scale + logsumexp(log_weights + jnp.log(widths * step))
@@ -190,7 +205,7 @@ def couple(resolution: Resolution, law: Law, kernel: Kernel) -> Mixture:
 def average(grid: panels.Grid, mixture: Mixture, cost: Cost, best: Array) -> Integrals:
     """The mixture's integrals, from those of each level."""
     compare = partial(uncertain_cost.compare, grid, cost=cost, best=best)
-    each = lax.map(jax.checkpoint(compare), mixture.tables)
+    each = each_in_turn(jax.checkpoint(compare), mixture.tables)
     weights, means = mixture.weights, mixture.tables.series.law.mean
 
     def mean_of(values: Array, weights: Array) -> Array:
@@ -200,11 +215,11 @@ def average(grid: panels.Grid, mixture: Mixture, cost: Cost, best: Array) -> Int
         return _thinning_error(lambda every: mean_of(values[::every], weights[::every]), size)
 
     regret, prob_best, regret_error, prob_error = (mean_of(values, weights) for values in each)
-    size = 2 * jnp.abs(regret) + jnp.ptp(mixture.mean - cost.mean)
+    size = 2 * jnp.abs(regret) + mixture.tilted.spread_of(mixture.mean - cost.mean)
     regret_error += (
         thinning_error(each.regret, size)
         + thinning_error(means, size)
-        + _SAFETY * mixture.missing * size
+        + safety.FACTORS.panel_missing * mixture.missing * size
     )
     prob_error += thinning_error(each.prob_best, 0.1) + mixture.missing
     return Integrals(regret, prob_best, *lax.stop_gradient((regret_error, prob_error)))

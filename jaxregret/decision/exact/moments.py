@@ -68,12 +68,10 @@ def _moments_jvp(primals: tuple[Law, Array], tangents: tuple[Law, Array]) -> tup
         return shifted + argument * (steps - (_SHIFT / x / (x + _SHIFT)).astype(s.dtype))
 
     value = moments(law, s)
-    slopes = _by_shape(law, s, *lax.map(slope, _factors(law)))
-    return value, reduce(
-        add, (scale(value * by, d) for by, d in zip(slopes, d_law[:3], strict=True))
-    )
+    return value, _change(value, _by_shape(law, s, *lax.map(slope, _factors(law))), d_law)
 
 
+@jax.custom_jvp
 def large_shape_moments(law: Law, s: Array, centre: Array) -> Array:
     """`M(s) * exp(-i Im(s) centre)` for shapes above ten, with no logarithm for each `s`.
 
@@ -82,6 +80,18 @@ def large_shape_moments(law: Law, s: Array, centre: Array) -> Array:
     buying, total, price = _of_large_shapes(_log_ratio, law, s)
     exponent = buying - total + price + scale(s, jnp.log1p(-1 / law.k))
     return scale(phasor(exponent.imag - s.imag * centre), jnp.exp(exponent.real))
+
+
+@large_shape_moments.defjvp
+def _large_shape_moments_jvp(
+    primals: tuple[Law, Array, Array], tangents: tuple[Law, Array, Array]
+) -> tuple[Array, Array]:
+    value = large_shape_moments(*primals)
+    return value, _change(value, large_shape_slopes(*primals[:2]), tangents[0])
+
+
+def _change(value: Array, log_slopes: tuple[Array, Array, Array], d_law: Law) -> Array:
+    return reduce(add, (scale(value * by, d) for by, d in zip(log_slopes, d_law[:3], strict=True)))
 
 
 def large_shape_slopes(law: Law, s: Array) -> tuple[Array, Array, Array]:

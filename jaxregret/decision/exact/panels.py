@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxregret.decision.arithmetic import pick
+from jaxregret.decision import safety
+from jaxregret.decision.arithmetic import each_in_turn, pick
 from jaxregret.decision.exact import series as fourier
 from jaxregret.decision.exact.rule import Quadrature, merged, race
 from jaxregret.decision.verdict import Integrals, Law
 
 _FLOAT32_DEPTH = 14.0  # A deeper window would only hold rounding noise.
-_WINDOW_SAFETY = 10  # The windows are approximate. No random hard case needed half of this factor.
 
 
 class Grid(NamedTuple):
@@ -47,9 +47,8 @@ def tabulate(grid: Grid, law: Law) -> Tabulation:
     """The arms' distributions, ready to evaluate."""
     marks = jax.vmap(fourier.landmarks, (0, None))(lax.stop_gradient(law), grid.scores(law.a.dtype))
     depth = grid.depth_in(law.a.dtype)
-    # A loop, not vmap: XLA would recompute the coefficients inside each of their consumers.
     expand = partial(fourier.expand, depth=depth, terms=grid.terms)
-    series = lax.map(lambda arm: expand(*arm), (law, marks[:, 0], marks[:, -1]))
+    series = each_in_turn(lambda arm: expand(*arm), (law, marks[:, 0], marks[:, -1]))
     return Tabulation(series, marks)
 
 
@@ -61,7 +60,9 @@ def with_series_errors(
     reach = jnp.minimum(jnp.exp(series.ceiling), (jnp.sum(mean) + cost) / mean)
     omitted = jnp.sqrt(reach) * series.last / (math.pi * series.s[:, -1].imag)
     outside = (
-        _WINDOW_SAFETY * math.exp(-grid.depth_in(cost.dtype)) * jnp.minimum(1, series.period / 10)
+        safety.FACTORS.panel_window
+        * math.exp(-grid.depth_in(cost.dtype))
+        * jnp.minimum(1, series.period / 10)
     )
     return found._replace(
         regret_error=lax.stop_gradient(found.regret_error + jnp.sum(mean * (omitted + outside))),

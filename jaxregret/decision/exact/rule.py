@@ -9,11 +9,11 @@ import numpy as np
 from jax import Array
 from numpy.polynomial import Legendre
 
+from jaxregret.decision import safety
 from jaxregret.decision.arithmetic import stack
 from jaxregret.decision.verdict import Integrals
 
-_POINTS = 9  # Lobatto points a panel. Its ends are among them, which the error estimate needs.
-_SAFETY = 4  # With this factor, no random hard case came within half of its estimated error.
+POINTS = 9  # Lobatto points a panel. Its ends are among them, which the error estimate needs.
 
 
 class Quadrature(NamedTuple):
@@ -27,10 +27,10 @@ class Quadrature(NamedTuple):
 
 def log_spaced(edges: Array, distances: Array) -> Quadrature:
     """Lobatto's rule on each panel, in the logarithm of the distance from the panel's origin."""
-    legendre = Legendre.basis(_POINTS - 1)
+    legendre = Legendre.basis(POINTS - 1)
     roots = np.concatenate([[-1.0], legendre.deriv().roots().real, [1.0]])[:, None]
     points = jnp.asarray((roots + 1) / 2, edges.dtype)
-    weights = jnp.asarray(1 / (_POINTS * (_POINTS - 1) * legendre(roots) ** 2), edges.dtype)
+    weights = jnp.asarray(1 / (POINTS * (POINTS - 1) * legendre(roots) ** 2), edges.dtype)
     span = jnp.log1p(jnp.diff(edges) / distances)[None]
     offsets = distances[None] * jnp.expm1(span * points)
     return Quadrature(edges, distances, offsets, (distances[None] + offsets) * span * weights)
@@ -82,7 +82,8 @@ def race(rule: Quadrature, survival: Array, mass: Array, lead: Array) -> Integra
         regret=lead - jnp.sum(rule.weights * integrand),
         prob_best=survival[:, 0, 0] - jnp.sum(lost, axis=(1, 2)),
         regret_error=jnp.sum(
-            _SAFETY * jnp.abs(by_parts) + missed * jnp.minimum(widths, rule.distances)
+            safety.FACTORS.panel_rule * jnp.abs(by_parts)
+            + missed * jnp.minimum(widths, rule.distances)
         ),
         prob_error=jnp.sum(missed),
     )

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.stats import norm
 
-from jaxregret.decision.arithmetic import pick
+from jaxregret.decision.arithmetic import each_in_turn, pick
 from jaxregret.decision.exact import panels
 from jaxregret.decision.exact import series as fourier
 from jaxregret.decision.exact.rule import Quadrature, log_spaced, merged, race
@@ -75,10 +75,10 @@ def _compare(
     def of_arm(arm: tuple[fourier.Series, Array, Array, Array]) -> tuple[Array, Array, Array]:
         series, cuts, cost, sd = arm
         row = jax.vmap(lambda profit: _smoothed(series, cuts, profit + cost, sd))
-        survival, density = lax.map(row, nodes)
+        survival, density = each_in_turn(row, nodes)
         return survival, density * rule.weights, _excess(series, cuts, rule.edges[0] + cost, sd)
 
-    survival, mass, excess = lax.map(of_arm, (series, cuts, cost, sd))
+    survival, mass, excess = each_in_turn(of_arm, (series, cuts, cost, sd))
     found = race(rule, survival, mass, jnp.sum(excess) + (rule.edges[0] - pick(mean - cost, best)))
 
     # The blur does matter where two arms of known cost both have mass as near to zero as it is.

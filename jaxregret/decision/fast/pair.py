@@ -1,4 +1,4 @@
-"""The fast exact method: two arms, each with a few dozen buyers or more.
+"""The quickest method of all: two independent arms at known costs.
 
 The wider arm's expected excess over any level is a short Fourier series. It is smooth on the scale
 of the narrower arm, so the trapezoid rule over that arm converges geometrically.
@@ -17,21 +17,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxregret.decision import safety
 from jaxregret.decision.arithmetic import phasor, polynomial, reciprocal, scale, stack
 from jaxregret.decision.exact.moments import large_shape_moments, large_shape_slopes
+from jaxregret.decision.fast import bells
 from jaxregret.decision.verdict import Integrals, Law
 
 T = TypeVar("T")
 
-_HARMONICS = 2 * math.pi * (np.arange(16) + 0.5)
-_POSITIONS = (np.arange(24) + 0.5) / 24 - 0.5
-# The window in standard deviations: a normal law's, and what the skew adds to width and centre.
-_WIDTH, _SKEW_WIDTH, _SKEW_SHIFT = 12.5, 10.0, 5.0
-# The method holds where the tails are no heavier than those of a Gamma law of this shape.
-_LEAST_SHAPE = 12.0
-# The error estimates are fitted, with room to spare, to the general method on 60,000 random cases:
-# a floor from the window, and the shape at which the seventh-power term would reach 1.
-_WINDOW_ERROR, _REGRET_SHAPE, _PROBABILITY_SHAPE = 1e-8, 2.6, 3.8
+_HARMONICS = bells.harmonics(16)
+_POSITIONS = bells.midpoints(24)
+POINTS = len(_HARMONICS) + len(_POSITIONS)
 
 
 class _Arm(NamedTuple):
@@ -44,15 +40,8 @@ class _Arm(NamedTuple):
 
 
 def _describe(law: Law, cost: Array) -> _Arm:
-    a, b, k, mean = lax.stop_gradient(law)
-    variance = b / (a + b) / a + 1 / k
-    third_cumulant = 1 / k**2 - 1 / a**2 + 1 / (a + b) ** 2
-    least = jnp.minimum(a, k)
-    tail_shape = least * jnp.minimum(least * variance, 1)
-    sd = jnp.sqrt(variance)
-    period = sd * (_WIDTH + _SKEW_WIDTH / tail_shape)
-    centre = _SKEW_SHIFT * third_cumulant / variance
-    return _Arm(law, law.mean - cost, centre, period, sd * mean, tail_shape)
+    centre, period, sd, tail_shape = bells.outline(law)
+    return _Arm(law, law.mean - cost, centre, period, sd * lax.stop_gradient(law.mean), tail_shape)
 
 
 def _split(law: Law, cost: Array) -> tuple[_Arm, _Arm, Array]:
@@ -132,9 +121,10 @@ def _integrate(law: Law, cost: Array, best: Array) -> Integrals:
 
     shape = jnp.minimum(narrow.tail_shape, wide.tail_shape)
     last = jnp.abs(series[0][-1]) + jnp.abs(series[1][-1])
-    base = jnp.where(shape < _LEAST_SHAPE, jnp.inf, _WINDOW_ERROR + 4 * last)
+    factors, tail = safety.FACTORS, (bells.LEAST_SHAPE / shape) ** 7
+    base = jnp.where(tail > 1, jnp.inf, factors.pair_window + factors.pair_cut * last)
     size = jnp.maximum(wide.spread, jnp.abs(narrow.profit - wide.profit))
-    errors = size * (base + (_REGRET_SHAPE / shape) ** 7), base + (_PROBABILITY_SHAPE / shape) ** 7
+    errors = size * (base + factors.pair_tail * tail), base + factors.pair_tail_chance * tail
     return Integrals(regret, prob_best, *lax.stop_gradient(errors))
 
 

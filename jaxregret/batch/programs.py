@@ -1,4 +1,4 @@
-"""Traced programs kept on disk, for the command.
+"""How programs are compiled, and how the command keeps their traces on disk.
 
 JAX's own cache saves the compilation, but finds it only after tracing and lowering again, which is
 a quarter of a short run. An exported program skips both.
@@ -13,12 +13,29 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jaxlib.version
 from jax import export
 
 from jaxregret.caller import caller
 from jaxregret.model.records import Arms, Campaign, Decision, Lift, Prior, Sensitivity
 
+# XLA stops at 256-bit vectors unless told. Where AVX-512 exists, this saves a quarter of the time.
+_THOROUGH: dict[str, Any] = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_backend_optimization_level": 3,
+}
+# Without LLVM's optimiser a program compiles in two thirds of the time, and runs half as fast.
+_HASTY: dict[str, Any] = {"xla_backend_optimization_level": 0}
+if jaxlib.version.__version_info__ < (0, 11):
+    # The older emitters take a quarter of that time again. Later versions have dropped them.
+    _HASTY |= {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
+
 _registered: set[type] = set()
+
+
+def compiler_options(*, hasty: bool, is_cpu: bool) -> dict[str, Any] | None:
+    """XLA's options for a job so small that only the time to compile counts, or for a long one."""
+    return (_HASTY if hasty else _THOROUGH) if is_cpu else None
 
 
 def register(*records: type) -> None:
@@ -56,6 +73,7 @@ def kept(function: Callable[[Any], Any], name: str) -> Callable[[Any], Any]:
         # A file starts with its content's digest, so a damaged one is simply made again.
         program = stored[32:]
         if hashlib.sha256(program).digest() != stored[:32]:
+            caller().compiling()
             program = bytes(export.export(jax.jit(function))(shapes).serialize())
             with suppress(OSError):
                 draft = path.with_suffix(f".{os.getpid()}")

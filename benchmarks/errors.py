@@ -1,0 +1,104 @@
+"""Fit the factors in `decision/safety.py`, on simulated campaigns.
+
+An error estimate is linear in those factors, so a linear program finds the least ones with which
+every estimate is `ROOM` times the true error. The truth is the general method at a finer resolution,
+which the tests hold against the independent solver.
+"""
+
+from unittest.mock import patch
+
+import jax
+import numpy as np
+from scipy.optimize import linprog
+
+from benchmarks.campaigns import Kind, simulate
+from jaxregret.batch.chunks import Chunk
+from jaxregret.batch.devices import campaign_mesh, map_campaigns
+from jaxregret.decision import safety
+from jaxregret.decision.resolutions import method_at
+from jaxregret.decision.verdict import work_out
+
+ROOM = 2
+# An estimate above this sends a campaign to the next resolution, so it need not be right.
+USEFUL = 1e-4
+COUNTS = {
+    Kind(2): 30_000,
+    Kind(3): 10_000,
+    Kind(5): 3_000,
+    Kind(20): 300,
+    Kind(2, uncertain=True): 1_500,
+    Kind(3, uncertain=True): 400,
+    Kind(2, lift=True): 2_500,
+    Kind(2, lift=True, exceptions=0.1): 600,
+    Kind(4, lift=True): 400,
+    Kind(2, lift=True, uncertain=True): 60,
+}
+
+
+def _figures(question, resolution):
+    campaign, factors = question
+    with patch.object(safety, "FACTORS", safety.Factors(*factors)):
+        decision, found = work_out(campaign, method_at(resolution))
+    return decision.regret, decision.prob_best, decision.error, found.prob_error
+
+
+def figures(campaigns, resolution, factors):
+    question = campaigns, np.tile(factors, (len(campaigns.cost), 1))
+    return map_campaigns(_figures, resolution, question, Chunk(4, 5), campaign_mesh(None))
+
+
+def measure(campaigns, resolution, truth):
+    """The errors beyond the truth's own, and each one's estimate as `fixed + signs @ factors`."""
+    regret, chances, *doubts = truth
+    total = regret.sum(axis=1)
+
+    def estimates(factors):
+        _, _, of_regret, of_chance = figures(campaigns, resolution, factors)
+        return np.r_[of_regret / total, of_chance]
+
+    found = figures(campaigns, resolution, np.array(safety.FACTORS))
+    errors = np.r_[
+        (np.abs(found[0] - regret).max(axis=1) - doubts[0]) / total,
+        np.abs(found[1] - chances).max(axis=1) - doubts[1],
+    ]
+    fixed = estimates(np.zeros(len(safety.FACTORS)))
+    with np.errstate(invalid="ignore"):
+        signs = np.array([estimates(one) - fixed for one in np.eye(len(safety.FACTORS))]).T
+        # A campaign counts if it could be accepted, which takes both of its estimates.
+        useful = (fixed + signs @ safety.FACTORS < USEFUL).reshape(2, -1).all(axis=0)
+    return [values[np.tile(useful, 2)] for values in (errors, fixed, signs)]
+
+
+def fit(errors, fixed, signs):
+    """The least factors that leave the room, each measured against the one in use."""
+    short = ROOM * errors > fixed
+    shares = signs[short] * safety.FACTORS / (ROOM * errors - fixed)[short, None]
+    found = linprog(np.ones(len(safety.FACTORS)), A_ub=-shares, b_ub=-np.ones(len(shares)))
+    return found.x * safety.FACTORS
+
+
+def tables(data):
+    measured = {resolution: [] for resolution in ("fast", "medium", "standard")}
+    for seed, (kind, count) in enumerate(COUNTS.items()):
+        campaigns = simulate(kind, count, awkward=True, seed=seed)
+        truth = figures(campaigns, "fine", np.array(safety.FACTORS))
+        for resolution, parts in measured.items():
+            parts.append(measure(campaigns, resolution, truth))
+        jax.clear_caches()
+    rows, everything = [], []
+    for resolution, parts in measured.items():
+        errors, fixed, signs = map(np.concatenate, zip(*parts, strict=True))
+        worst = np.max(errors / (fixed + signs @ safety.FACTORS))
+        rows.append((f"`{resolution}`", f"{len(errors) // 2:,}", f"{worst:.2f}"))
+        everything += parts
+    yield ("Resolution", "Campaigns", "Largest error over its estimate"), rows
+    fitted = fit(*map(np.concatenate, zip(*everything, strict=True)))
+    yield (
+        ("Factor", "In use", "Fitted"),
+        [
+            (f"`{name}`", f"{used:g}", f"{least:.2g}")
+            for name, used, least in zip(
+                safety.Factors._fields, safety.FACTORS, fitted, strict=True
+            )
+        ],
+    )
