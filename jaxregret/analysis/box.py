@@ -18,20 +18,25 @@ MOST_SIDES = len(_PRIMES)
 OPTIMISER = optax.rprop(0.05, min_step_size=1e-10, max_step_size=0.25)
 
 
-class Box(NamedTuple):
-    """Each side's name, its ends, and whether it is measured in logarithms."""
+class Sides(NamedTuple):
+    """Each side's name, and whether it is measured in logarithms. A program depends on no more."""
 
     names: tuple[str, ...]
-    lows: tuple[float, ...]
-    highs: tuple[float, ...]
     logs: tuple[bool, ...]
+
+
+class Box(NamedTuple):
+    """The sides, and their lower and upper `ends`, `[2, sides]`."""
+
+    sides: Sides
+    ends: AnyArray
 
     def settings(self, points: AnyArray) -> dict[str, AnyArray]:
         """The settings at `[..., sides]` points of the unit cube."""
-        sides = [points[..., side] for side in range(len(self.names))]
+        sides = [points[..., side] for side in range(points.shape[-1])]
         return {
             name: low ** (1 - at) * high**at if log else low * (1 - at) + high * at
-            for name, low, high, log, at in zip(*self, sides, strict=True)
+            for name, log, low, high, at in zip(*self.sides, *self.ends, sides, strict=True)
         }
 
     def apply(self, campaigns: Campaign, shape_follows: AnyArray, points: AnyArray) -> Campaign:
@@ -41,7 +46,7 @@ class Box(NamedTuple):
     def locate(self, campaigns: Campaign) -> AnyArray:
         """The campaigns' own settings as points, which may lie outside the cube."""
         sides = []
-        for name, low, high, log in zip(*self, strict=True):
+        for name, log, low, high in zip(*self.sides, *self.ends, strict=True):
             own = current(campaigns, name)
             if log:
                 own, low, high = np.log(np.maximum(own, 1e-3 * low)), np.log(low), np.log(high)
@@ -50,6 +55,6 @@ class Box(NamedTuple):
 
     def candidates(self) -> AnyArray:
         """Every corner, and points spread evenly inside by a Kronecker sequence."""
-        sides = len(self.names)
+        sides = len(self.sides.names)
         inner = np.outer(np.arange(_INNER_POINTS), np.sqrt(_PRIMES[:sides])) + 0.5
         return np.concatenate([list(product((0.0, 1.0), repeat=sides)), inner % 1])

@@ -1,8 +1,8 @@
 """Priors learned by marginal likelihood: from past campaigns, or from a table's segments."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ import optax
 from jax import Array
 
 from jaxregret.batch.campaigns import as_campaigns, take
+from jaxregret.batch.programs import compiled, compiler_options
 from jaxregret.decision.boundary import on_the_host
 from jaxregret.decision.evidence import log_evidence
 from jaxregret.decision.lift import LOOSEST, log_moments, widest_sd
@@ -51,6 +52,17 @@ class _Usual(NamedTuple):
 Model = Callable[[Array, _Usual], tuple[Prior, Lift]]
 
 
+class _Block(NamedTuple):
+    """Some campaigns with their weights. Only a fit's first block is `penalised`."""
+
+    free: AnyArray
+    guess: AnyArray
+    usual: _Usual
+    arms: Arms
+    weights: AnyArray
+    penalised: AnyArray
+
+
 class Learned(NamedTuple):
     """Priors for `decide`, and how the fit went."""
 
@@ -89,48 +101,63 @@ def _segments(free: Array, usual: _Usual) -> tuple[Prior, Lift]:
     return prior, Lift(level - level[0], sd, _SEGMENT_EXCEPTIONS)
 
 
-@partial(jax.jit, static_argnames="model")
-@partial(jax.value_and_grad, argnums=1)
-def _block_loss(model: Model, free: Array, usual: _Usual, arms: Arms, weights: Array) -> Array:
-    return -jnp.sum(weights * jax.vmap(log_evidence, (0, None, None))(arms, *model(free, usual)))
-
-
-@jax.jit
-@jax.value_and_grad
 def _penalty(free: Array, guess: Array) -> Array:
     # Flat on the lift's sd itself, which keeps it off the boundary where a few campaigns put it.
     boundary = jax.nn.softplus(free[0]) + jax.nn.softplus(-free[0])
     return jnp.sum(((free - guess)[1:] / _GUESS_SD) ** 2) / 2 + boundary
 
 
-def _maximise(
-    model: Model, guess: HostArray, usual: _Usual, arms: Arms
-) -> tuple[HostArray, bool, int]:
+@cache
+def _block_loss(model: Model, block: int) -> Callable[[_Block], Any]:
+    """The program that gives a block's loss, its slope, and the priors that `free` stands for."""
+
+    def loss(free: Array, given: _Block) -> tuple[Array, tuple[Prior, Lift]]:
+        priors = model(free, given.usual)
+        evidence = jax.vmap(log_evidence, (0, None, None))(given.arms, *priors)
+        return given.penalised * _penalty(free, given.guess) - jnp.sum(
+            given.weights * evidence
+        ), priors
+
+    def with_slope(given: _Block) -> Any:
+        (value, priors), slope = jax.value_and_grad(loss, has_aux=True)(given.free, given)
+        return value, slope, priors
+
+    return compiled(with_slope, f"loss {model.__name__}", hasty=block == _SMALL_BLOCK)
+
+
+@cache
+def _preconditioner() -> Callable[..., Any]:
+    return jax.jit(_LBFGS.update, compiler_options=compiler_options(hasty=True))
+
+
+def _maximise(model: Model, guess: HostArray, usual: _Usual, arms: Arms) -> Learned:
     """L-BFGS on a random block of the campaigns, and then on all with the curvature it has learned."""
     total = len(arms.customers)
     block = _SMALL_BLOCK if total <= _SMALL_BLOCK else _BLOCK
     order = np.random.default_rng(0).permutation(total)
 
-    def loss(free: HostArray, count: int) -> tuple[float, HostArray]:
-        parts = [_penalty(free, guess)]
-        for start in range(0, count, block):
-            rows = np.arange(start, start + block)
-            parts.append(
-                _block_loss(
-                    model, free, usual, take(arms, order[rows % total]), 1.0 * (rows < count)
-                )
-            )
-        value, slope = (np.sum(column, axis=0) / count for column in zip(*parts, strict=True))
-        return value, slope
+    def of_block(free: HostArray, start: int, count: int) -> Any:
+        rows = np.arange(start, start + block)
+        some, weights = take(arms, order[rows % total]), 1.0 * (rows < count)
+        return _block_loss(model, block)(
+            _Block(free, guess, usual, some, weights, 1.0 * (start == 0))
+        )
 
-    free, state, steps, settled = guess, _LBFGS.init(guess), 0, False
-    precondition = jax.jit(_LBFGS.update)
+    def loss(free: HostArray, count: int) -> tuple[float, HostArray]:
+        parts = jax.device_get([of_block(free, start, count) for start in range(0, count, block)])
+        values, slopes, _ = zip(*parts, strict=True)
+        return np.sum(values) / count, np.sum(slopes, axis=0) / count
+
+    free, steps, settled = guess, 0, False
+    state = jax.tree.map(
+        lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(_LBFGS.init, guess)
+    )
     for count in sorted({min(total, _BLOCK), total}):
         if steps:
             state = state._replace(updates=loss(np.asarray(state.params), count)[1])
         value, slope = loss(free, count)
         while steps < _MOST_STEPS:
-            direction, advanced = precondition(slope, state, free)
+            direction, advanced = _preconditioner()(slope, state, free)
             direction = np.asarray(direction)
             promised = slope @ direction
             # The first few steps have not yet learned the curvature that this test trusts.
@@ -145,7 +172,8 @@ def _maximise(
                 settled = bool(abs(promised) * count < 100 * _SETTLED)
                 break
             free, value, slope, state, steps = trial, new_value, new_slope, advanced, steps + 1
-    return free, settled, steps
+    *_, (prior, lift) = jax.device_get(of_block(free, 0, 0))
+    return Learned(prior, lift, settled, steps)
 
 
 def _with_uncertain_mean(lift: Lift, arms: Arms, shape: HostArray) -> Lift:
@@ -189,8 +217,7 @@ def fit_priors(arms: Arms, revenue_squares: ArrayLike | None = None) -> Learned:
     usual = _Usual(odds, revenue.sum() / buyers.sum(), np.full(buyers.shape[1], shape))
     guess = np.array([-1, *np.log([3, 10]), 0, 0, 0])
     with on_the_host():
-        free, converged, steps = _maximise(_history, guess, usual, arms)
-        prior, lift = jax.device_get(jax.jit(_history)(free, usual))
+        prior, lift, converged, steps = _maximise(_history, guess, usual, arms)
     lift = Lift(float(lift.mean[1]), lift.sd, USUAL_EXCEPTIONS)
     lift = _with_uncertain_mean(lift, arms, prior.alpha_price)
     return Learned(Prior(*(float(field[0]) for field in prior)), lift, converged, steps)
@@ -215,8 +242,7 @@ def fit_segments(arms: Arms, revenue_squares: HostArray) -> Learned:
     usual = _Usual(odds, (np.maximum(whole.revenue, 0) + typical) / (whole.buyers + 1), shape)
     guess = np.array([-1, *np.log([10, 30]), 0, 0])
     with on_the_host():
-        free, converged, steps = _maximise(_segments, guess, usual, arms)
-        prior, lift = jax.device_get(jax.jit(_segments)(free, usual))
+        prior, lift, converged, steps = _maximise(_segments, guess, usual, arms)
     # No segment can be surer of an arm's level than the whole table is.
     buyers = 1 / (1 / prior.alpha + 1 / (pooled.buyers + 1))
     weight = 1 / (1 / (prior.rate_shape - 1) + 1 / (shape * (pooled.buyers + 1)))

@@ -23,6 +23,7 @@ from jaxregret.model.records import Campaign, Decision, Sensitivity
 Simulation = tuple[int, int]  # The seed, and the number of draws.
 
 _ROUND = 2**21  # Draws in one compiled call, which Ctrl-C cannot stop.
+_FEW = 512  # One campaign's curves and searches stay below this, and so share its one program.
 
 
 class Method(NamedTuple):
@@ -33,7 +34,9 @@ class Method(NamedTuple):
     precision: float
 
 
-EXACT = Method(partial(climb, decide_campaign), partial(climb, campaign_sensitivity), 1e-8)
+EXACT = Method(
+    partial(climb, decide_campaign, few=_FEW), partial(climb, campaign_sensitivity, few=_FEW), 1e-8
+)
 
 
 def _running_mean(done: int, mean: HostArray, new: HostArray) -> HostArray:

@@ -8,7 +8,7 @@ import numpy as np
 import optax
 from jax import Array, lax
 
-from jaxregret.analysis.box import OPTIMISER, Box
+from jaxregret.analysis.box import OPTIMISER, Box, Sides
 from jaxregret.decision.quick import quick_profit
 from jaxregret.model.records import Campaign
 
@@ -38,14 +38,18 @@ def _descend(
     return ends[jnp.nanargmin(values)]
 
 
-def nearest_turn(question: tuple[Campaign, Array, Array, Array], box: Box) -> tuple[Array, Array]:
+def nearest_turn(
+    question: tuple[Campaign, Array, Array, Array, Array], sides: Sides
+) -> tuple[Array, Array]:
     """The nearest point of the box at which the decision turns, and the action that it turns to.
 
-    `question` is a campaign, whether its `rate_shape` follows, its own point and its best action.
+    `question` is a campaign, whether its `rate_shape` follows, its own point, its best action
+    and the box's ends.
     The nearest point is where some ray from the campaign's own point, bent along the box's walls,
     first meets a turn. Searching over rays keeps every step feasible. Without a turn: NaN and -1.
     """
-    campaign, shape_follows, own, best = question
+    campaign, shape_follows, own, best, ends = question
+    box = Box(sides, ends)
     arms = jnp.arange(len(campaign.cost))
 
     def rivals(point: Array) -> Array:

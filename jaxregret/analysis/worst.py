@@ -1,13 +1,14 @@
 """The worst that a box of settings can do to each campaign's decision."""
 
-from collections.abc import Collection, Mapping
-from functools import partial
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxregret.analysis.box import MOST_SIDES, OPTIMISER, Box
+from jaxregret.analysis.box import MOST_SIDES, OPTIMISER, Box, Sides
 from jaxregret.analysis.grid import to_vary
 from jaxregret.analysis.methods import EXACT
 from jaxregret.analysis.turning import nearest_turn
@@ -24,19 +25,28 @@ from jaxregret.model.settings import Axis
 
 _STARTS, _STEPS = 6, 80
 _SETTLED = 1e-7  # A step this short changes a regret near its peak by about its square.
-_POINTS_AT_ONCE = 100_000
+_POINTS_AT_ONCE, _TURNS_AT_ONCE = 100_000, 16
+_STEPPING = Chunk(256, hasty=True)
 
 
-@partial(jax.jit, static_argnames="box")
-def _pull_back(
-    box: Box, campaigns: Campaign, shape_follows: HostArray, points: HostArray, slopes: Campaign
-) -> HostArray:
-    """The chain rule, from derivatives in the inputs to derivatives in the points."""
+def _step(row: tuple[Any, ...], sides: Sides) -> tuple[Array, list[Array]]:
+    """The next point uphill, from a regret's derivatives in the inputs, and the optimiser's state."""
+    campaign, shape_follows, point, slopes, state, ends = row
 
-    def inputs(points: HostArray) -> Campaign:
-        return box.apply(campaigns, shape_follows, points)._replace(arms=slopes.arms)
+    def inputs(point: Array) -> Campaign:
+        return Box(sides, ends).apply(campaign, shape_follows, point)
 
-    return jax.vjp(inputs, points)[1](slopes)[0]
+    [uphill] = jax.vjp(inputs, point)[1](slopes)
+    state = jax.tree.unflatten(jax.tree.structure(OPTIMISER.init(point)), state)
+    change, state = OPTIMISER.update(-uphill, state)
+    return jnp.clip(point + change, 0, 1), jax.tree.leaves(state)
+
+
+def _for_each_row(function: Callable[[Any, Sides], Any], box: Box, chunk: Chunk, *rows: Any) -> Any:
+    """`function` of each row, and the box's ends. No range and no number of rows compiles anew."""
+    count = len(rows[0].cost)
+    ends = np.broadcast_to(box.ends, (count, *box.ends.shape))
+    return map_campaigns(function, box.sides, (*rows, ends), chunk, campaign_mesh(None))
 
 
 def _ascend(
@@ -46,7 +56,10 @@ def _ascend(
     peaks, peak_points = np.full(len(points), -np.inf), points.copy()
     varied = box.apply(campaigns, shape_follows, points)
     slopes = jax.tree.map(np.zeros_like, varied)
-    state, resting = OPTIMISER.init(points), np.zeros(len(points))
+    state = [
+        np.broadcast_to(leaf, points.shape) for leaf in jax.tree.leaves(OPTIMISER.init(points[0]))
+    ]
+    resting = np.zeros(len(points))
     for _ in range(_STEPS):
         if len(active := np.flatnonzero(resting < 3)) == 0:
             break
@@ -60,9 +73,9 @@ def _ascend(
             wholes, jax.tree.leaves((found.prior, found.cost, found.margin)), strict=True
         ):
             whole[active] = np.nan_to_num(part[own])
-        uphill = _pull_back(box, campaigns, shape_follows, points, slopes)
-        change, state = OPTIMISER.update(-uphill, state)
-        moved = np.clip(points + np.asarray(change), 0, 1)
+        moved, state = _for_each_row(
+            _step, box, _STEPPING, campaigns, shape_follows, points, slopes, state
+        )
         resting = np.where(
             (np.abs(moved - points).max(axis=1) < _SETTLED) | (resting >= 3), resting + 1, 0
         )
@@ -89,9 +102,9 @@ def _search(box: Box, campaigns: Campaign, shape_follows: HostArray) -> WorstCas
     peaks, points = peaks.reshape(starts.shape), points.reshape(*starts.shape, -1)
     worst = np.take_along_axis(points, peaks.argmax(axis=1)[:, None, :, None], axis=1)[:, 0]
 
-    mesh = campaign_mesh(None)
-    questions: Any = (campaigns, shape_follows, box.locate(campaigns), own.best)
-    nearest, turns_to = map_campaigns(nearest_turn, box, questions, Chunk(16), mesh)
+    chunk = Chunk(1, hasty=True) if count <= _TURNS_AT_ONCE else Chunk(_TURNS_AT_ONCE)
+    question = campaigns, shape_follows, box.locate(campaigns), own.best
+    nearest, turns_to = _for_each_row(nearest_turn, box, chunk, *question)
     return WorstCase(
         best=np.where(fine, own.best, -1),
         turns_to=np.where(fine, turns_to, -1),
@@ -122,8 +135,8 @@ def as_box(axes: Mapping[str, Axis]) -> Box:
             f"The worst case is searched over {MOST_SIDES} inputs at most, not {len(axes)}."
         )
     sides = axes.values()
-    lows, highs = (tuple(float(end(side.values)) for side in sides) for end in (np.min, np.max))
-    return Box(tuple(axes), lows, highs, tuple(side.log for side in sides))
+    ends = np.array([[end(side.values) for side in sides] for end in (np.min, np.max)], float)
+    return Box(Sides(tuple(axes), tuple(side.log for side in sides)), ends)
 
 
 def worst_case(

@@ -59,14 +59,15 @@ def _answer(
     experiment: Experiment, details: bool, shared: Sequence["Finding"] = ()
 ) -> tuple[Decision[HostArray], rows.Piece]:
     from jaxregret.analysis import checks
-    from jaxregret.analysis.details import details_of
+    from jaxregret.analysis.details import details_of, slopes_of
     from jaxregret.analysis.methods import EXACT
 
     observed, decision = experiment.observed, EXACT.decide(experiment.campaigns)
     columns = rows.decision_columns(observed.actions, decision)
     if details:
-        found = details_of(experiment.campaigns, experiment.shape_follows, decision, EXACT)
-        columns |= rows.detail_columns(experiment, decision, found)
+        found = details_of(experiment.campaigns, decision, EXACT)
+        slopes = slopes_of(experiment.campaigns, experiment.shape_follows, EXACT)
+        columns |= rows.detail_columns(experiment, decision, found, slopes)
         columns |= rows.shape_columns(decision, checks.at_other_shapes(experiment))
     fired = [*checks.findings(experiment, decision), *shared]
     columns["checks"] = checks.as_column(fired, len(decision.best))

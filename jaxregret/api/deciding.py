@@ -167,5 +167,5 @@ def analyze(
         experiments.one_campaign(observed, assumptions), sources, planned, simulation
     )
     if details:
-        _ = result.gain_interval
+        result.to_dict()
     return result

@@ -20,7 +20,7 @@ from jaxregret.model.arrays import HostArray
 from jaxregret.model.columns import Columns
 from jaxregret.model.experiment import Experiment
 from jaxregret.model.observed import Actions
-from jaxregret.model.outcome import Check, Outcome, Sizing
+from jaxregret.model.outcome import Check, Outcome, Sizing, Slopes
 from jaxregret.model.records import Decision, Status
 from jaxregret.report import explain, json_values, rows
 from jaxregret.report.display import Display
@@ -67,13 +67,13 @@ class Result(Sweepable):
     def to_dict(self, *, details: bool = True) -> dict[str, Any]:
         """Exactly what the command prints, with `--details` or without."""
         if details:
-            return json_values.detailed(self._outcome)
+            return json_values.detailed(self._outcome, self._slopes)
         return {"best_action": self.best_action, "regret": dict(self.regret)}
 
     def explain(self, audience: float | None = None) -> str:
         """The answer in plain sentences, with totals over an `audience` of so many customers."""
         audience = check_audience(audience)
-        return "\n".join(explain.sentences(self._outcome, audience))
+        return "\n".join(explain.sentences(self._explained, audience))
 
     def size(self, audience: float) -> FurtherTest:
         """Whether more testing pays, where `audience` customers are left for the test and the rollout."""
@@ -106,7 +106,7 @@ class Result(Sweepable):
             sizing=None if audience is None else self._sizing(audience),
             segments=segments,
         )
-        write_whole(path, page(self._outcome, contents).encode(errors="replace"))
+        write_whole(path, page(self._explained, contents).encode(errors="replace"))
         return path
 
     @property
@@ -121,7 +121,7 @@ class Result(Sweepable):
         from jaxregret.batch.campaigns import take
 
         campaigns, follows = self._experiments[0].campaigns, self._experiments[0].shape_follows
-        details = details_of(campaigns, follows, self._decision, method_of(self._simulation))
+        details = details_of(campaigns, self._decision, method_of(self._simulation))
         observed = self._experiments[0].observed
         campaign, decision, details, arms = take(
             (campaigns, self._decision, details, observed.real), 0
@@ -138,6 +138,22 @@ class Result(Sweepable):
             simulated=self._simulation is not None,
         )
 
+    @cached_property
+    def _explained(self) -> Outcome:
+        from jaxregret.analysis.methods import method_of
+        from jaxregret.analysis.swings import swings_of
+
+        return self._outcome._replace(swings=swings_of(self._outcome, method_of(self._simulation)))
+
+    @cached_property
+    def _slopes(self) -> Slopes:
+        from jaxregret.analysis.details import slopes_of
+        from jaxregret.analysis.methods import method_of
+        from jaxregret.batch.campaigns import take
+
+        campaigns, follows = self._experiments[0].campaigns, self._experiments[0].shape_follows
+        return take(slopes_of(campaigns, follows, method_of(self._simulation)), 0)
+
     def _sizing(self, audience: float) -> Sizing:
         from jaxregret.analysis.sizing import size_test
         from jaxregret.batch.campaigns import take
@@ -148,7 +164,7 @@ class Result(Sweepable):
         from jaxregret.analysis.curves import gain_densities, regret_by_cost
         from jaxregret.report.decision_charts import drawings
 
-        campaigns, outcome = self._experiments[0].campaigns, self._outcome
+        campaigns, outcome = self._experiments[0].campaigns, self._explained
         gains = gain_densities(campaigns, outcome.details.gain_interval)
         return drawings(outcome, gains, regret_by_cost(campaigns, outcome))
 

@@ -33,10 +33,15 @@ def _program(
     function: Callable[..., Any], setting: Hashable, chunk: Chunk, mesh: Mesh
 ) -> Callable[[Any], Any]:
     def mapped(campaigns: Any) -> Any:
-        return lax.map(lambda one: function(one, setting), campaigns, batch_size=chunk.block)
+        return lax.map(
+            lambda one: function(one, setting),
+            campaigns,
+            batch_size=chunk.block if chunk.block > 1 else None,
+        )
 
     jit = partial(
-        jax.jit, compiler_options=compiler_options(hasty=chunk.hasty, is_cpu=is_cpu(mesh))
+        jax.jit,
+        compiler_options=compiler_options(hasty=chunk.hasty, platform=mesh.devices[0].platform),
     )
     split = PartitionSpec(_AXIS)
     sharding = NamedSharding(mesh, split)

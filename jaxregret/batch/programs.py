@@ -10,14 +10,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jaxlib.version
 from jax import export
 
 from jaxregret.caller import caller
-from jaxregret.model.records import Arms, Campaign, Decision, Lift, Prior, Sensitivity
+from jaxregret.model.records import Decision, Lift, Prior, Sensitivity
+
+Result = TypeVar("Result")
 
 # XLA stops at 256-bit vectors unless told. Where AVX-512 exists, this saves a quarter of the time.
 _THOROUGH: dict[str, Any] = {
@@ -33,9 +35,11 @@ if jaxlib.version.__version_info__ < (0, 11):
 _registered: set[type] = set()
 
 
-def compiler_options(*, hasty: bool, is_cpu: bool) -> dict[str, Any] | None:
+def compiler_options(*, hasty: bool, platform: str | None = None) -> dict[str, Any] | None:
     """XLA's options for a job so small that only the time to compile counts, or for a long one."""
-    return (_HASTY if hasty else _THOROUGH) if is_cpu else None
+    if (platform or jax.default_backend()) != "cpu":
+        return None
+    return _HASTY if hasty else _THOROUGH
 
 
 def register(*records: type) -> None:
@@ -58,14 +62,22 @@ def _code() -> bytes:
     return digest.digest()
 
 
+def compiled(
+    function: Callable[[Any], Result], name: str, *, hasty: bool = True
+) -> Callable[[Any], Result]:
+    """`jit` on the default device, with the options that suit the job, and its trace `kept`."""
+    return jax.jit(kept(function, name), compiler_options=compiler_options(hasty=hasty))
+
+
 def kept(function: Callable[[Any], Any], name: str) -> Callable[[Any], Any]:
     """`function`, which is traced once for each name and shape of argument, not once a process."""
 
     def call(argument: Any) -> Any:
         if (folder := caller().cache_folder) is None:
             return function(argument)
-        register(Arms, Campaign, Decision, Lift, Prior, Sensitivity)
+        register(Decision, Lift, Prior, Sensitivity)
         shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), argument)
+        leaves, structure = jax.tree.flatten(shapes)
         path = folder / f"trace-{hashlib.sha256(_code() + f'{name} {shapes}'.encode()).hexdigest()}"
         stored = b""
         with suppress(OSError):
@@ -74,11 +86,12 @@ def kept(function: Callable[[Any], Any], name: str) -> Callable[[Any], Any]:
         program = stored[32:]
         if hashlib.sha256(program).digest() != stored[:32]:
             caller().compiling()
-            program = bytes(export.export(jax.jit(function))(shapes).serialize())
+            flat = jax.jit(lambda *leaves: function(jax.tree.unflatten(structure, leaves)))
+            program = bytes(export.export(flat)(*leaves).serialize())
             with suppress(OSError):
                 draft = path.with_suffix(f".{os.getpid()}")
                 draft.write_bytes(hashlib.sha256(program).digest() + program)
                 draft.replace(path)
-        return export.deserialize(bytearray(program)).call(argument)
+        return export.deserialize(bytearray(program)).call(*jax.tree.leaves(argument))
 
     return call

@@ -1,5 +1,6 @@
 """The marginal likelihood of a campaign's data, from which priors are learned."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import gammaln
@@ -31,9 +32,10 @@ def log_evidence(arms: Arms, prior: Prior, lift: Lift) -> Array:
     paying -= prior.rate_shape * jnp.log1p(paid / prior.beta_price)
 
     kernel = kernel_of(prior, lift)
-    coupling = log_kernel_mean(update(arms, prior), kernel) - log_kernel_mean(prior, kernel)
+    beliefs = jax.tree.map(lambda *fields: stack(fields), update(arms, prior), prior)
+    after, before = jax.vmap(log_kernel_mean, (0, None))(beliefs, kernel)
     either = jnp.logaddexp(
-        jnp.log1p(-lift.exceptions) + coupling,
+        jnp.log1p(-lift.exceptions) + (after - before),
         jnp.log(lift.exceptions) + log_loose_evidence(arms, prior, loosened(prior)),
     )
     return jnp.sum(bought + passed - seen + jnp.where(priced, paying, 0)) + either

@@ -1,6 +1,6 @@
 """What is worked out from decisions, as the reports receive it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,20 +28,26 @@ class Details(NamedTuple):
         break_even_cost: The cost at which each action would tie with the control.
         turning_cost: The cost at which it would tie with the best other action.
         posterior: The updated priors.
-        cost_slopes: The regrets' derivatives in the costs, `[actions, arms]`.
-        slopes: Their derivatives in the margin, and in each prior of all arms at once.
-        swings: Their derivatives in the logarithms of those inputs.
-        cost_sd_slopes: Their derivatives in the costs' sds, where costs are uncertain.
     """
 
     gain_interval: HostArray
     break_even_cost: HostArray
     turning_cost: HostArray
     posterior: Prior
-    cost_slopes: HostArray
-    slopes: dict[str, HostArray]
-    swings: dict[str, HostArray]
-    cost_sd_slopes: HostArray | None = None
+
+
+class Slopes(NamedTuple):
+    """The regrets' derivatives. Every array starts with `[campaigns, actions]`.
+
+    Attributes:
+        cost: In each arm's cost.
+        cost_sd: In its sd, where costs are uncertain.
+        shared: In the margin, and in each prior of all arms at once.
+    """
+
+    cost: HostArray
+    cost_sd: HostArray | None
+    shared: dict[str, HostArray]
 
 
 class Sizing(NamedTuple):
@@ -87,6 +93,7 @@ class Outcome(NamedTuple):
     arms: Arms  # The real counts, which those in `campaign` may only stand for.
     reading: ReadBack | None
     simulated: bool = False
+    swings: Mapping[str, float] = {}  # The regret to watch's slope in each input's logarithm.
 
     @property
     def runner_up(self) -> int:
@@ -122,29 +129,5 @@ class Outcome(NamedTuple):
     def free_inputs(self) -> list[str]:
         """The inputs, costs aside, that the user could have set otherwise."""
         hidden = {"rate_shape": self.shape_follows > 0, "margin": self.campaign.margin == 1}
-        order = (*self.campaign.prior._fields, "margin", "lift_mean", "lift_sd")
-        return [name for name in order if name in self.details.slopes and not hidden.get(name)]
-
-    @property
-    def swings(self) -> dict[str, float]:
-        """The derivative of the regret to watch in the logarithm of each input."""
-        action = self.action_to_watch
-        by_cost = self.details.cost_slopes[action] * self.campaign.cost
-        names = (
-            ["cost of not sending", "unit_cost"]
-            if self.actions.is_pair
-            else [f"cost of {name}" for name in self.actions.names]
-        )
-        found = {
-            name: float(swing)
-            for name, swing, cost in zip(names, by_cost, self.campaign.cost, strict=True)
-            if cost
-        }
-        if self.details.cost_sd_slopes is not None:
-            by_sd = self.details.cost_sd_slopes[action] * self.campaign.cost_sd
-            found |= {
-                f"sd of {name}": float(swing)
-                for name, swing in zip(names, by_sd, strict=True)
-                if swing
-            }
-        return found | {name: float(self.details.swings[name][action]) for name in self.free_inputs}
+        of_lift = () if self.campaign.lift is None else ("lift_mean", "lift_sd")
+        return [name for name in (*Prior._fields, "margin", *of_lift) if not hidden.get(name)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.conjugate import mean_conversion_rate, mean_price
-from jaxregret.model.outcome import Outcome
+from jaxregret.model.outcome import Outcome, Slopes
 from jaxregret.model.records import Campaign
 
 
@@ -46,9 +46,9 @@ def _prior(campaign: Campaign, names: Sequence[str]) -> dict[str, Any]:
     return used
 
 
-def detailed(outcome: Outcome) -> dict[str, Any]:
+def detailed(outcome: Outcome, slopes: Slopes) -> dict[str, Any]:
     """The output of `--details`."""
-    actions, campaign, _, decision, details, checks, arms, reading, _ = outcome
+    actions, campaign, _, decision, details, checks, arms, reading, *_ = outcome
     arm_names, is_pair = actions.arm_names, actions.is_pair
 
     def of_treatments(values: HostArray) -> Any:
@@ -60,12 +60,12 @@ def detailed(outcome: Outcome) -> dict[str, Any]:
             for at, name in enumerate(arm_names)
         }
 
-    def slopes(action: int) -> dict[str, Any]:
+    def of_regret(action: int) -> dict[str, Any]:
         key = "unit_cost" if is_pair else "cost"
-        costs = {key: of_treatments(details.cost_slopes[action])}
-        if details.cost_sd_slopes is not None:
-            costs[f"{key}_sd"] = of_treatments(details.cost_sd_slopes[action])
-        return costs | {name: details.slopes[name][action].item() for name in outcome.free_inputs}
+        costs = {key: of_treatments(slopes.cost[action])}
+        if slopes.cost_sd is not None:
+            costs[f"{key}_sd"] = of_treatments(slopes.cost_sd[action])
+        return costs | {name: slopes.shared[name][action].item() for name in outcome.free_inputs}
 
     post = details.posterior
     means = {"conversion_rate": mean_conversion_rate(post), "mean_price": mean_price(post)}
@@ -82,7 +82,7 @@ def detailed(outcome: Outcome) -> dict[str, Any]:
         **({} if is_pair else {"turning_cost": of_treatments(details.turning_cost)}),
         "error": decision.error.item(),
         "posterior": by_arm(post._asdict() | means),
-        "sensitivity": actions.keyed(map(slopes, range(len(arm_names)))),
+        "sensitivity": actions.keyed(map(of_regret, range(len(arm_names)))),
         "arms": by_arm(counts._asdict()),
         "prior": _prior(campaign, arm_names),
         "checks": plain(checks),

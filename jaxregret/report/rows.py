@@ -9,7 +9,7 @@ from jaxregret.model.arrays import HostArray
 from jaxregret.model.columns import Coded, Columns, beside
 from jaxregret.model.experiment import Experiment
 from jaxregret.model.observed import Actions, Observed
-from jaxregret.model.outcome import Details, Outcome, WorstCase
+from jaxregret.model.outcome import Details, Outcome, Slopes, WorstCase
 from jaxregret.model.records import Decision, Status
 
 Named = dict[Any, Any]  # Columns by their name, or by its parts.
@@ -116,7 +116,9 @@ def decision_columns(actions: Actions, decision: Decision) -> Named:
     )
 
 
-def detail_columns(experiment: Experiment, decision: Decision, details: Details) -> Named:
+def detail_columns(
+    experiment: Experiment, decision: Decision, details: Details, found: Slopes
+) -> Named:
     """The columns that `--details` adds."""
     actions = experiment.observed.actions
     figures = {
@@ -124,25 +126,19 @@ def detail_columns(experiment: Experiment, decision: Decision, details: Details)
         "gain_high": details.gain_interval[..., 1],
         "break_even_cost": details.break_even_cost,
     }
-    slopes: Named = {
-        name: values for name, values in details.slopes.items() if name != "rate_shape"
-    }
+    slopes: Named = {name: values for name, values in found.shared.items() if name != "rate_shape"}
     slopes["rate_shape"] = np.where(
-        experiment.shape_follows[:, None], np.nan, details.slopes["rate_shape"]
+        experiment.shape_follows[:, None], np.nan, found.shared["rate_shape"]
     )
-    by_sd = (
-        np.full_like(details.cost_slopes, np.nan)
-        if details.cost_sd_slopes is None
-        else details.cost_sd_slopes
-    )
+    by_sd = np.full_like(found.cost, np.nan) if found.cost_sd is None else found.cost_sd
     columns: Named = {}
     if actions.is_pair:
         columns = {name: values[:, 1] for name, values in figures.items()}
-        slopes = {"unit_cost": details.cost_slopes[..., 1], "unit_cost_sd": by_sd[..., 1]} | slopes
+        slopes = {"unit_cost": found.cost[..., 1], "unit_cost_sd": by_sd[..., 1]} | slopes
     else:
         for name, values in (figures | {"turning_cost": details.turning_cost}).items():
             columns |= by_action(actions, name, values)
-        for stem, values in (("cost", details.cost_slopes), ("cost_sd", by_sd)):
+        for stem, values in (("cost", found.cost), ("cost_sd", by_sd)):
             slopes |= {(stem, name): values[..., at] for at, name in enumerate(actions.names)}
     columns["error"] = decision.error
     for name, values in slopes.items():

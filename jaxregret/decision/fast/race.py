@@ -57,8 +57,8 @@ class _Profits(NamedTuple):
         return self.mean + (x if self.revenue is None else self.revenue * jnp.expm1(x))
 
     def at(self, profit: Array) -> tuple[Array, Array]:
-        """The distribution functions and densities at `[points]`, each `[arms, points]`."""
-        excess = profit[None] - self.mean[:, None]
+        """The distribution functions and densities at `[arms, points]`."""
+        excess = profit - self.mean[:, None]
         if self.revenue is None:
             return bells.at(self.bell, excess)
         growth = jnp.maximum(excess / self.revenue[:, None], jnp.finfo(excess.dtype).eps - 1)
@@ -69,16 +69,13 @@ class _Profits(NamedTuple):
 def _less_normal(bell: Bell, revenue: Array, sd: Array) -> Bell:
     """The bells of revenue less its mean and a normal variable, whose transforms multiply."""
     terms = _MORE_TERMS * bell.waves.shape[-1]
-    low, high = map(jnp.expm1, bell.ends)
-    positions = bells.midpoints(2 * terms).astype(sd.dtype)[None] + 0.5
-    growth = low[:, None] + (high - low)[:, None] * positions
-    masses = (
-        bells.at(bell, jnp.log1p(growth))[1] / (1 + growth) * (high - low)[:, None] / (2 * terms)
-    )
-    down, up = (jnp.hypot(revenue * end, REACH * sd) for end in (low, high))
-    centre, period = lax.stop_gradient(((up - down) / 2, up + down))
-    angles = (revenue[:, None] * growth - centre[:, None]) * (math.pi / period)[:, None]
-    waves = circle_moments(masses, angles, terms)
+    low, high = (lax.stop_gradient(revenue * jnp.expm1(end))[:, None] for end in bell.ends)
+    excess = low + (high - low) * (bells.midpoints(2 * terms) + 0.5).astype(sd.dtype)[None]
+    density = _Profits(bell, jnp.zeros_like(revenue), revenue).at(excess)[1]
+    down, up = (jnp.hypot(end[:, 0], REACH * lax.stop_gradient(sd)) for end in (low, high))
+    centre, period = (up - down) / 2, up + down
+    angles = (excess - centre[:, None]) * (math.pi / period)[:, None]
+    waves = circle_moments(density * ((high - low) / (2 * terms)), angles, terms)
     frequency = bells.harmonics(terms).astype(sd.dtype)[None] / period[:, None]
     waves = scale(waves, jnp.exp(-((frequency * sd[:, None]) ** 2) / 2))
     return bells.with_cut(Bell(waves, centre, period, bell.error))
@@ -124,7 +121,7 @@ def integrate(sizes: Sizes, bell: Bell, revenue: Array, cost: Cost, best: Array)
         profits = _Profits(_less_normal(bell, revenue, cost.sd), behind)
     count = sizes.nodes_for(len(profit))
     nodes, weights, middle, bulk = _grid(lax.stop_gradient(profits), leads, count)
-    below, density = profits.at(nodes)
+    below, density = profits.at(nodes[None])
     below = jnp.maximum(below, _LEAST_CHANCE)
     all_below = _product(below)
     beaten = pick(below, leader) - all_below
