@@ -1,5 +1,7 @@
-"""Millions of campaigns from Parquet to Parquet, a sweep, and the worst-case search."""
+"""Millions of campaigns from Parquet to Parquet, a sweep, the worst-case search, and sizing."""
 
+import json
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -7,10 +9,19 @@ import jax
 import numpy as np
 
 import jaxregret as jr
-from benchmarks.timing import duration, jaxregret, race, seconds
+from benchmarks.timing import duration, jaxregret, race, seconds, times
 from tests.reference import cases
 
 MILLION = 1_000_000
+LEARNED = {
+    "format_version": 1,
+    "alpha": 4,
+    "beta": 190,
+    "alpha_price": 1.2,
+    "beta_price": 770,
+    "rate_shape": 12,
+    "lift": {"mean": 0, "sd": 0.1, "exceptions": 0.1},
+}
 
 
 def write_batch(path, batch, rows, copies=1):
@@ -29,7 +40,39 @@ def write_batch(path, batch, rows, copies=1):
             writer.write_table(table, row_group_size=2**17)
 
 
+def write_campaign(path, arms):
+    """A simulated test in which every arm may still be the best."""
+    rng = np.random.default_rng(0)
+    rows = [
+        {"name": f"arm {at}", "n": 20_000, "conversions": rng.gamma(1.2, 70, 400).tolist()}
+        for at in range(arms)
+    ]
+    path.write_text(json.dumps({"arms": rows}))
+    return path
+
+
+def sizing_rows(folder):
+    files = [write_campaign(folder / f"{arms}.json", arms) for arms in (3, 10)]
+    (learned := folder / "priors.json").write_text(json.dumps(LEARNED))
+    for label, priors in (("no priors", None), ("a lift with exceptions", learned)):
+        options = ("--audience", MILLION, *(("--priors", priors) if priors else ()))
+        runs = {
+            "`Result.size`": [
+                partial(jr.analyze(file, priors=priors).size, MILLION) for file in files
+            ],
+            "`jaxregret size`": [
+                jaxregret("size", file, *options, XDG_CACHE_HOME=str(folder)) for file in files
+            ],
+        }
+        for name, pair in runs.items():
+            three, ten = race(*pair, rounds=1 if priors else 3)
+            yield f"{name}, {label}", duration(three), duration(ten), times(ten / three)
+
+
 def tables(data):
+    with TemporaryDirectory() as name:
+        yield ("Sizing", "3 arms", "10 arms", "Ratio"), list(sizing_rows(Path(name)))
+
     batch = cases.random_cases(MILLION, seed=0, hard=False)
     thousand = jax.tree.map(lambda leaf: leaf[:1000], batch)
     priors = {

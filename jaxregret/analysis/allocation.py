@@ -1,8 +1,7 @@
 """How many customers to test in each arm. NumPy only."""
 
 import math
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Callable, Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -10,38 +9,75 @@ import numpy as np
 from jaxregret.model.arrays import HostArray
 
 Sizes = tuple[int, ...]
+Values = Callable[[HostArray], HostArray]  # From `[designs, arms]` whole sizes to `[designs]`.
+
+_MOST_STEPS = 8  # Long ones for one group in `polish`. Each shorter length is tried once.
+_BOLD = 1.5  # Steps above this factor also try to drop arms, and to take them back.
 
 
-def _moves(sizes: HostArray, factor: float) -> Iterator[HostArray]:
-    for changed in (np.ones(len(sizes), bool), *np.eye(len(sizes), dtype=bool)):
-        yield np.where(changed, np.maximum(sizes * factor, sizes + 1), sizes)
-        yield np.where(changed, np.minimum(sizes / factor, sizes - 1), sizes)
-        if factor > 1.5:
-            yield np.where(changed, np.where(sizes > 0, 0, sizes.mean()), sizes)
+def at_all_scales(shapes: HostArray, audience: float) -> HostArray:
+    """Designs in these `[shapes, arms]` proportions, from one customer an arm to the whole audience.
 
-
-def best_sizes(
-    value: Callable[[Sizes], float], shapes: HostArray, audience: float, finest: float
-) -> tuple[Sizes, float]:
-    """The whole sizes that maximise `value`, by a pattern search down to steps of the share `finest`.
-
-    A small test can be worth less than none while a larger one pays, so the designs in `shapes`,
-    `[designs, arms]`, are first tried at all scales.
+    A small test can be worth less than none while a larger one pays, so a search starts from these.
     """
-    known, arms = cache(value), shapes.shape[1]
-
-    def best_of(candidates: list[HostArray]) -> Sizes:
-        whole = (tuple(round(max(n, 0)) for n in sizes.tolist()) for sizes in candidates)
-        return max((sizes for sizes in whole if sum(sizes) <= audience), key=known)
-
+    arms = shapes.shape[1]
     scales = np.geomspace(1, max(audience / arms, 1), 2 + int(math.log(audience, 3)))
-    sizes = best_of([scale * shape for scale in scales for shape in shapes])
+    return (scales[:, None, None] * shapes).reshape(-1, arms)
+
+
+def _valued(values: Values, designs: HostArray, audience: float) -> tuple[HostArray, HostArray]:
+    whole = np.round(np.maximum(designs, 0))
+    return whole, np.where(whole.sum(axis=1) <= audience, values(whole), -np.inf)
+
+
+def best_of(values: Values, designs: HostArray | Sequence[HostArray], audience: float) -> HostArray:
+    """The best of these designs that fits in the audience, in whole sizes. The first wins a tie."""
+    whole, found = _valued(values, np.asarray(designs), audience)
+    return whole[found.argmax()]
+
+
+def _moves(sizes: HostArray, groups: HostArray, factor: float) -> HostArray:
+    """`[groups, moves, arms]`: each group of arms made larger, smaller and perhaps switched."""
+    moved = [np.maximum(sizes * factor, sizes + 1), np.minimum(sizes / factor, sizes - 1)]
+    if factor > _BOLD:
+        moved.append(np.where(sizes > 0, 0, sizes.mean()))
+    return np.where(groups[:, None], moved, sizes)
+
+
+def search(values: Values, sizes: HostArray, audience: float, finest: float) -> HostArray:
+    """A pattern search from `sizes` down to steps of the share `finest`, where values are cheap."""
+    arms, factor, record = len(sizes), 2.0, -math.inf
+    groups = np.vstack([np.ones(arms, bool), np.eye(arms, dtype=bool)])
+    while factor - 1 > finest:
+        moves = _moves(sizes, groups, factor)
+        whole, found = _valued(values, np.vstack([sizes, *moves]), audience)
+        # A design's value may round differently each time, so only a new record counts.
+        if found.max() <= max(found[0], record):
+            factor = math.sqrt(factor)
+            continue
+        record = found.max()
+        # Every arm's own best move at once, so that many arms need hardly more steps than few.
+        gains = found[1:].reshape(moves.shape[:2])[1:] - found[0]
+        own = moves[1:][np.arange(arms), gains.argmax(axis=1), np.arange(arms)]
+        together = np.where(gains.max(axis=1) > 0, own, sizes)
+        sizes = best_of(values, [whole[found.argmax()], together], audience)
+    return sizes
+
+
+def polish(
+    values: Values, sizes: HostArray, groups: HostArray, audience: float, finest: float
+) -> HostArray:
+    """Move each of the `[groups, arms]` masks in turn, at each length of step, where values are dear."""
     factor = 2.0
     while factor - 1 > finest:
-        better = best_of([np.array(sizes), *_moves(np.array(sizes), factor)])
-        sizes, factor = (sizes, math.sqrt(factor)) if better == sizes else (better, factor)
-    sizes = best_of([np.zeros(arms), np.array(sizes)])
-    return sizes, known(sizes)
+        for group in groups:
+            for _ in range(_MOST_STEPS if factor > _BOLD else 1):
+                last = sizes
+                sizes = best_of(values, [last, *_moves(last, group[None], factor)[0]], audience)
+                if np.array_equal(sizes, last):
+                    break
+        factor = math.sqrt(factor)
+    return sizes
 
 
 def plan_test_and_roll(
@@ -55,13 +91,15 @@ def plan_test_and_roll(
     """
     lead, normal = float(mean[1] - mean[0]), NormalDist()
 
-    def gain(sizes: Sizes) -> float:
-        n = np.array(sizes, float)
+    def gain(n: HostArray) -> float:
         v = math.sqrt(np.sum(prior_sd**4 * n / (prior_sd**2 * n + sd**2)))
         rollout = lead * normal.cdf(lead / v) + v * normal.pdf(lead / v) if v else max(lead, 0)
-        return lead * sizes[1] + (audience - sum(sizes)) * rollout
+        return float(lead * n[1] + (audience - n.sum()) * rollout)
 
-    sizes, best = best_sizes(
-        gain, np.array([[1, 1], [1, 0], [0, 1]]), audience, finest=0.1 / audience
-    )
-    return sizes, audience * float(mean[0]) + best
+    def gains(designs: HostArray) -> HostArray:
+        return np.array([gain(sizes) for sizes in designs])
+
+    starts = at_all_scales(np.array([[1, 1], [1, 0], [0, 1]]), audience)
+    found = search(gains, best_of(gains, starts, audience), audience, finest=0.1 / audience)
+    sizes = best_of(gains, [np.zeros(2), found], audience)
+    return tuple(map(int, sizes)), audience * float(mean[0]) + gain(sizes)

@@ -10,8 +10,10 @@ import jaxregret as jr
 from jaxregret.analysis.allocation import plan_test_and_roll
 from jaxregret.analysis.sizing import size_test
 from jaxregret.batch.campaigns import as_campaigns, take
-from jaxregret.decision.preposterior import value_of_sample
-from jaxregret.model.conjugate import update
+from jaxregret.decision.drift import comparable_sizes
+from jaxregret.decision.preposterior import net_value, value_of_sample
+from jaxregret.model.conjugate import expected_profit, update
+from tests.compiling import no_compiling
 from tests.decision.plain import COST, PRIOR, THREE, draw
 from tests.reference.cases import HILLSTROM
 
@@ -96,6 +98,25 @@ def test_a_lift_as_wide_as_independent_arms_sizes_the_same_test(x64):
         for lift in (None, loose)
     )
     assert coupled.value_of_test == pytest.approx(plain.value_of_test, rel=0.03)
+
+
+def test_no_arm_of_many_is_better_off_at_another_size():
+    rng = np.random.default_rng(1)
+    customers = np.round(rng.lognormal(9, 0.7, 8))
+    buyers = rng.binomial(customers.astype(int), 0.02).astype(float)
+    campaign = one_campaign(
+        jr.Arms(customers, buyers, rng.gamma(2 * buyers, 25)), PRIOR, np.zeros(8)
+    )
+    profit = expected_profit(campaign)
+    regret = profit.max() - profit + 0.1  # Only the bounds on a test's value need more than this.
+    with no_compiling():
+        sizing = size_test(campaign, jr.Decision(profit.argmax(), regret, None, profit, 0, 0), 1e6)
+    sizes = sizing.more_customers
+    assert np.count_nonzero(sizes) > 3
+    for moved in (sizes / 2, 2 * sizes + 500):
+        for design in np.round(np.where(np.eye(8), moved, sizes)):
+            gain = value_of_sample(campaign, np.round(comparable_sizes(campaign, profit, design)))
+            assert net_value(gain, profit, design, 1e6) <= sizing.value_of_test + sizing.error / 10
 
 
 def test_the_value_of_a_test_has_the_derivatives_of_its_differences_in_float32_too():
