@@ -3,26 +3,34 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxregret.cost import design
 from jaxregret.cost.least_squares import MOST_LEVERAGE, Line
 from jaxregret.cost.noise import Noise
-from jaxregret.cost.prediction import Forecast, NormalMixture, combination, forecast_rows
+from jaxregret.cost.prediction import Forecast, NormalMixture, combination, summaries
 from jaxregret.cost.regression import absorb, posterior_of
 from jaxregret.cost.selection import Specification
 from jaxregret.cost.totals import Total
 
-_CHUNK = 4096  # Rows in one compiled call.
+_CHUNK = 4096  # Rows at once.
+_SUMMARIES = 1024  # Laws in one compiled call, which is the only shape that is compiled.
 _EXACT = 1e-7  # Noise below this share of the cost's sd means that the features fix the cost.
 
 
-def _chunks(rows: Any) -> Iterator[tuple[Any, int]]:
-    """Indices of one length, the last filled up with repeats, and how many of them count."""
-    for start in range(0, len(rows), _CHUNK):
-        part = rows[start : start + _CHUNK]
-        yield np.resize(part, _CHUNK), len(part)
+def _chunks(rows: Any, size: int = _CHUNK) -> Iterator[Any]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def summarised(laws: NormalMixture, level: float) -> Forecast:
+    """The summaries of one law or of `[laws, nodes]`, with a row for each."""
+    mean, sd = np.atleast_2d(laws.mean, laws.sd)
+    parts = []
+    for chunk in _chunks(np.arange(len(mean)), _SUMMARIES):
+        filled = np.resize(chunk, _SUMMARIES)
+        found = summaries(laws._replace(mean=mean[filled], sd=sd[filled]), float(level))
+        parts.append(np.array(found)[:, : len(chunk)])
+    return Forecast(*np.hstack(parts))
 
 
 class Forecaster:
@@ -49,7 +57,7 @@ class Forecaster:
             [rates.get(term.feature, (0.0, 0.0)) for term in self.terms]
         ).T
         triangle, precision = self._triangle(columns, cost, rows, known)
-        fit = jax.device_get(posterior_of(triangle, float(len(rows)), coefficient_sd))
+        fit: Any = posterior_of(triangle, float(len(rows)), coefficient_sd)
         self.fit = fit = fit._replace(
             sigma=fit.sigma * np.sqrt(precision),
             mean=fit.mean + fit.basis @ (known * fit.scale),
@@ -73,8 +81,7 @@ class Forecaster:
     ) -> list[Any]:
         """The `figures` of each chunk's terms and rows, joined up."""
         parts = [
-            [x[:count] for x in figures(design.matrix(self.terms, columns, chunk), chunk)]
-            for chunk, count in _chunks(rows)
+            figures(design.matrix(self.terms, columns, chunk), chunk) for chunk in _chunks(rows)
         ]
         return [np.concatenate(part) for part in zip(*parts, strict=True)]
 
@@ -95,10 +102,10 @@ class Forecaster:
                 )
             )
         triangle = np.zeros((len(self.terms) + 2,) * 2)
-        for chunk, count in _chunks(rows):
+        for chunk in _chunks(rows):
             terms = design.matrix(self.terms, columns, chunk)
-            weights = (np.arange(_CHUNK) < count) / self.noise.variance(terms)
-            triangle = np.array(absorb(triangle, terms, cost[chunk] - terms @ known, weights))
+            weights = 1 / self.noise.variance(terms)
+            triangle = absorb(triangle, terms, cost[chunk] - terms @ known, weights)
         if sigma_squared is not None:
             # The noise is measured already. Rows that have none would drag it down for the rest.
             triangle[-1, -1] = np.sqrt(len(rows) * sigma_squared)
@@ -141,20 +148,15 @@ class Forecaster:
 
     def _summaries(self, terms: Any, rows: Any, noise: Any, extra: Any) -> Forecast:
         rows, noise, extra = (
-            np.broadcast_to(figure, len(terms)).astype(float)
+            np.reshape(figure, (-1, 1))
             for figure in (rows, noise, extra + terms**2 @ self._rate_sds**2)
         )
-        return jax.device_get(forecast_rows(self.fit, terms, rows, noise, extra, self.level))
+        return summarised(combination(self.fit, terms, rows, noise, extra), self.level)
 
     def coefficients(self) -> Forecast:
         """The intercept and then each term's coefficient, in the table's own units."""
         size = len(self.terms)
-        terms, rows = np.eye(size + 1, size, -1), np.eye(size + 1)[0]
-        parts = [
-            self._summaries(terms[chunk], rows[chunk], 0, 0)
-            for chunk, _ in _chunks(np.arange(size + 1))
-        ]
-        return Forecast(*np.hstack(parts)[:, : size + 1])
+        return self._summaries(np.eye(size + 1, size, -1), np.eye(size + 1)[0], 0, 0)
 
     def sigma(self) -> Forecast:
         """The noise's sd at the mean cost. Its interval is the shortest that holds `level`."""
@@ -187,10 +189,10 @@ class Forecaster:
     def total(self, columns: Sequence[Any], rows: Any) -> Total:
         """These rows added up."""
         parts = []
-        for chunk, count in _chunks(rows):
-            terms = design.matrix(self.terms, columns, chunk[:count])
+        for chunk in _chunks(rows):
+            terms = design.matrix(self.terms, columns, chunk)
             _, mean = self._expected(terms)
-            unseen = np.sqrt(self._unseen_variance(columns, chunk[:count])).sum()
+            unseen = np.sqrt(self._unseen_variance(columns, chunk)).sum()
             noise = self.noise.variance(terms).sum()
             parts.append((terms.sum(axis=0), noise, unseen, mean.sum(), mean @ mean))
         terms, noise, unseen, mean, squares = (np.sum(x, axis=0) for x in zip(*parts, strict=True))
@@ -200,14 +202,9 @@ class Forecaster:
     def law(self, total: Total) -> NormalMixture:
         """A total's posterior predictive law. Its rows share the parameters and the rates."""
         extra = total.extra + total.terms**2 @ self._rate_sds**2
-        found = jax.device_get(
-            _combination(self.fit, total.terms, float(total.rows), total.noise, extra)
-        )
+        found = combination(self.fit, total.terms, float(total.rows), total.noise, extra)
         bias, inflation, *_ = total.failure
         return found._replace(
             mean=found.mean + total.mean - found.weight @ found.mean,
             sd=np.sqrt(inflation * found.sd**2 + (total.rows * bias) ** 2),
         )
-
-
-_combination = jax.jit(combination)

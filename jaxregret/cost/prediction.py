@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.stats import norm
 
-from jaxregret.cost.regression import CostFit, as_float, product
+from jaxregret.cost.regression import CostFit, as_float
 from jaxregret.decision.boundary import entry
+from jaxregret.decision.either import product
 from jaxregret.errors import InputError
 from jaxregret.model.arrays import AnyArray, ArrayLike
 
@@ -28,9 +29,9 @@ class Forecast(NamedTuple):
 class NormalMixture(NamedTuple):
     """Normal laws and their probabilities, each field `[nodes]`."""
 
-    weight: Array
-    mean: Array
-    sd: Array
+    weight: AnyArray
+    mean: AnyArray
+    sd: AnyArray
 
     def below(self, x: Array) -> Array:
         """The distribution function."""
@@ -60,33 +61,36 @@ class NormalMixture(NamedTuple):
 
 
 def combination(
-    fit: CostFit, features: Array, rows: Any = 1, noise: Any = 1, extra: Any = 0
+    fit: CostFit, features: AnyArray, rows: Any = 1, noise: Any = 1, extra: Any = 0
 ) -> NormalMixture:
     """The law of `rows * intercept + coefficients . features`, plus independent noise.
 
     That noise has variance `noise * sigma**2 + extra`. So this is one row's cost, or with summed
-    features a total, or with no rows and no noise a contrast of coefficients.
+    features a total, or with no rows and no noise a contrast of coefficients. In NumPy, `features`
+    may be `[laws, features]`, with the other three `[laws, 1]`.
     """
-    along = product(fit.basis, (features - rows * fit.centre) / fit.scale)
+    along = product((features - rows * fit.centre) / fit.scale, fit.basis.T)
     variance = (
-        product(fit.variance, along**2)
+        product(along**2, fit.variance.T)
         + rows**2 * fit.centre_variance
         + noise * fit.sigma**2
         + extra
     )
-    return NormalMixture(
-        fit.weight, rows * fit.mean_cost + product(fit.mean, along), jnp.sqrt(variance)
-    )
+    mean = rows * fit.mean_cost + product(along, fit.mean.T)
+    return NormalMixture(fit.weight, mean, variance**0.5)
+
+
+@jax.jit
+def summaries(laws: NormalMixture, level: AnyArray) -> Forecast:
+    """The summary of each of `[laws, nodes]` mixtures that share their weights."""
+    return jax.vmap(lambda *law: NormalMixture(laws.weight, *law).summary(level))(*laws[1:])
 
 
 @entry
-def forecast_rows(
-    fit: CostFit, features: Array, rows: AnyArray, noise: AnyArray, extra: AnyArray, level: AnyArray
-) -> Forecast:
-    """`combination`'s summary for each row of the four arrays."""
+def _forecast(fit: CostFit, features: Array, noise: Array, level: AnyArray) -> Forecast:
     return lax.map(
-        lambda row: combination(fit, *row).summary(level),
-        (features, rows, noise, extra),
+        lambda row: combination(fit, row[0], 1, row[1]).summary(level),
+        (features, noise),
         batch_size=_ROWS_AT_ONCE,
     )
 
@@ -110,8 +114,7 @@ def predict_cost(
     >>> round(float(predict_cost(fit, [[10]]).mean[0]), 2)
     21.0
     """
-    features, noise = _rows_of(fit, features, weights)
-    return forecast_rows(fit, features, jnp.ones_like(noise), noise, jnp.zeros_like(noise), level)
+    return _forecast(fit, *_rows_of(fit, features, weights), level)
 
 
 @entry

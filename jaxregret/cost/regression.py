@@ -6,18 +6,22 @@ With standardised features `x`, and `s` the cost's sd:
     coefficients ~ Normal(0, 2.5 s)                         sigma ~ HalfNormal(s)
 
 Given `sigma` all is Gaussian, so the posterior is a mixture over a grid of `sigma`.
+
+The algebra serves NumPy and JAX arrays alike. The command gives it NumPy's, since the number of
+terms changes from file to file, and each would be compiled anew.
 """
 
 import math
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from jaxregret.cost.triangle import triangle_of
 from jaxregret.decision.boundary import entry
+from jaxregret.decision.either import constant, namespace, product
 from jaxregret.errors import InputError
-from jaxregret.model.arrays import ArrayLike
+from jaxregret.model.arrays import AnyArray, ArrayLike
 
 _COEFFICIENT_SDS, _INTERCEPT_SDS = 2.5, 2.0
 _NODES, _SCAN, _ZOOMS = 64, 192, 3
@@ -61,71 +65,66 @@ class CostFit(NamedTuple):
         return self.mean_cost - product(self.coefficients, self.centre)
 
 
-def product(first: Array, second: Array) -> Array:
-    """A matrix product that a GPU does not round to fewer digits."""
-    return jnp.matmul(first, second, precision="highest")
-
-
 def as_float(values: ArrayLike) -> Array:
     """Floats keep their precision, and everything else gets JAX's default."""
     floating = jnp.issubdtype(getattr(values, "dtype", int), jnp.floating)
     return jnp.asarray(values, None if floating else float)
 
 
-@jax.jit
-def absorb(triangle: Array, features: Array, cost: Array, weights: Array) -> Array:
+def absorb(triangle: AnyArray, features: AnyArray, cost: AnyArray, weights: AnyArray) -> AnyArray:
     """Add rows to the QR triangle of `[1, features, cost]`, which is all that the posterior needs."""
-    rows = jnp.column_stack([jnp.ones_like(cost), features, cost])
-    rows = jnp.where(weights[:, None] == 0, 0, rows) * jnp.sqrt(weights)[:, None]
-    # Mode "r" fails under `vmap` over an explicit mesh axis in JAX 0.10.
-    packed, _ = jnp.linalg.qr(jnp.concatenate([triangle, rows]), mode="raw")
-    return jnp.triu(packed.T[: len(triangle)])
+    xp = namespace(triangle)
+    rows = xp.column_stack([xp.ones_like(cost), features, cost])
+    counted = weights[:, None] != 0
+    rows = xp.where(counted, rows, 0) * xp.sqrt(xp.where(counted, weights[:, None], 1))
+    return triangle_of(xp.concatenate([triangle, rows]))
 
 
-@jax.jit
-def posterior_of(triangle: Array, count: Array, coefficient_sd: Array | None = None) -> CostFit:
+def posterior_of(triangle: AnyArray, count: AnyArray, coefficient_sd: AnyArray = None) -> CostFit:
     """The posterior from the triangle of `count` rows."""
-    resolution = _ROUNDINGS * float(jnp.finfo(triangle.dtype).eps)
+    xp = namespace(triangle)
+    resolution = _ROUNDINGS * float(xp.finfo(triangle.dtype).eps)
     total, means, centred = triangle[0, 0] ** 2, triangle[0, 1:] / triangle[0, 0], triangle[1:, 1:]
-    sds = jnp.sqrt(jnp.sum(centred**2, axis=0) / total)
-    varies = sds[:-1] > resolution * jnp.abs(means[:-1])
-    scale = jnp.where(varies, sds[:-1], 1)
-    floor = resolution * (sds[-1] + jnp.abs(means[-1])) + 1e-15
-    spread = jnp.maximum(sds[-1], 10 * floor)
+    sds = xp.sqrt(xp.sum(centred**2, axis=0) / total)
+    varies = sds[:-1] > resolution * xp.abs(means[:-1])
+    scale = xp.where(varies, sds[:-1], 1)
+    floor = resolution * (sds[-1] + xp.abs(means[-1])) + 1e-15
+    spread = xp.maximum(sds[-1], 10 * floor)
     tau = _COEFFICIENT_SDS * spread if coefficient_sd is None else coefficient_sd
 
-    left, singular, basis = jnp.linalg.svd(centred[:-1, :-1] * (varies / scale)[None])
-    singular = jnp.where(singular > resolution * jnp.sqrt(total), singular, 0)[None]
+    left, singular, basis = xp.linalg.svd(centred[:-1, :-1] * (varies / scale)[None])
+    singular = xp.where(singular > resolution * xp.sqrt(total), singular, 0)[None]
     effects = product(centred[:-1, -1], left)[None]
     # An exact fit would push sigma to 0. Rounding is the least noise that the data can have.
     residual = centred[-1, -1] ** 2 + count * floor**2
 
-    def log_density(log_sigma: Array) -> Array:
-        noise = jnp.exp(2 * log_sigma)
+    def log_density(log_sigma: AnyArray) -> AnyArray:
+        noise = xp.exp(2 * log_sigma)
         marginal = noise[:, None] + (tau * singular) ** 2
-        misfit = jnp.sum(jnp.log(marginal) + effects**2 / marginal, axis=1) + residual / noise
-        misfit += noise / spread**2 + jnp.log(noise + total * (_INTERCEPT_SDS * spread) ** 2)
+        misfit = xp.sum(xp.log(marginal) + effects**2 / marginal, axis=1) + residual / noise
+        misfit += noise / spread**2 + xp.log(noise + total * (_INTERCEPT_SDS * spread) ** 2)
         return -misfit / 2 - (count - 2 - len(scale)) * log_sigma
 
     # All of log sigma is scanned, since it can have two modes, and the bulk is then zoomed into.
-    low = jnp.log(floor / 10)
-    high = jnp.log(spread) + math.log(8) + jnp.maximum(jnp.log(total / count), 0) / 2
+    low = xp.log(floor / 10)
+    high = xp.log(spread) + math.log(8) + xp.maximum(xp.log(total / count), 0) / 2
     for _ in range(_ZOOMS):
-        grid = lax.stop_gradient(jnp.linspace(low, high, _SCAN))
+        grid = constant(xp.linspace(low, high, _SCAN))
         density = log_density(grid)
-        bulk, step = density > jnp.max(density) - _DEPTH, grid[1] - grid[0]
-        low = jnp.min(jnp.where(bulk, grid, jnp.inf)) - step
-        high = jnp.max(jnp.where(bulk, grid, -jnp.inf)) + step
-    grid = jnp.linspace(low, high, _NODES)
+        bulk, step = density > xp.max(density) - _DEPTH, grid[1] - grid[0]
+        low = xp.min(xp.where(bulk, grid, xp.inf)) - step
+        high = xp.max(xp.where(bulk, grid, -xp.inf)) + step
+    grid = xp.linspace(low, high, _NODES)
 
-    noise = jnp.exp(2 * grid)
+    noise, density = xp.exp(2 * grid), log_density(grid)
+    weight = xp.exp(density - xp.max(density))
     variance = 1 / (singular**2 / noise[:, None] + tau**-2)
     return CostFit(
         centre=means[:-1],
         scale=scale,
         basis=basis,
-        sigma=jnp.exp(grid),
-        weight=jax.nn.softmax(log_density(grid)),
+        sigma=xp.exp(grid),
+        weight=weight / xp.sum(weight),
         mean=variance * singular * effects / noise[:, None],
         variance=variance,
         mean_cost=means[-1],
@@ -141,6 +140,9 @@ def fit_cost(
     coefficient_sd: ArrayLike | None = None,
 ) -> CostFit:
     """The exact posterior of a linear model of cost. It works under `jit` and `vmap`.
+
+    Its derivatives need some noise, and features that neither repeat one another nor have equal
+    singular values once they are standardised.
 
     Args:
         features: `[rows, features]`.

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxregret.cost.design import straight_terms
-from jaxregret.cost.forecaster import Forecaster
+from jaxregret.cost.forecaster import Forecaster, summarised
 from jaxregret.cost.prediction import Forecast, NormalMixture
 from jaxregret.cost.results import Band, Budget, Estimate, Holdout, ModelForm
 from jaxregret.cost.selection import Specification, choose_form
@@ -27,7 +27,7 @@ _NOISE_WORDS = {
     1.0: "grows with the mean",
 }
 
-_summary, _below = jax.jit(NormalMixture.summary), jax.jit(NormalMixture.below)
+_below = jax.jit(NormalMixture.below)
 
 
 def _estimate(found: Sequence[float] | Forecast) -> Estimate:
@@ -174,17 +174,19 @@ class Study:
         single = self._widened.forecast(columns, np.arange(len(x)))
         return x, expected, single, (values[self._held_out], self._cost[self._held_out])
 
+    def _summary(self, total: Total) -> Estimate:
+        return _estimate(np.ravel(summarised(self._model.law(total), self._level)).tolist())
+
     def _chance_within(self, total: Total, limit: float) -> float:
         if limit > total.mean:
             limit = total.mean + (limit - total.mean) / total.upper_stretch(self._level)
-        return float(np.clip(_below(self._model.law(total), limit), 0, 1))
+        return float(np.clip(_below(self._model.law(total), float(limit)), 0, 1))
 
     @on_the_host()
     def budget(self, total: Total, limit: float | None) -> Budget:
         """The total's estimate and, with a limit, the chance of more, and the customers it pays for."""
         (mean, sd, (lower, upper)), (_, _, unchecked) = (
-            _estimate(_summary(self._model.law(each), self._level))
-            for each in (total, total._replace(failure=Failure()))
+            self._summary(each) for each in (total, total._replace(failure=Failure()))
         )
         upper += (upper - mean) * (total.upper_stretch(self._level) - 1)
         found = Budget(
@@ -228,5 +230,4 @@ class Study:
                 mean=average.mean - usual.mean,
                 failure=Failure(inflation=max(average.failure.inflation, usual.failure.inflation)),
             )
-        sd = _summary(self._model.law(average), self._level).sd
-        return Cost(float(average.mean), float(sd))
+        return Cost(float(average.mean), self._summary(average).sd)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from tests.compiling import no_compiling
 from tests.conftest import ROOT
 
 EXAMPLES = ROOT / "examples"
@@ -42,6 +43,22 @@ def test_rates_are_recovered_and_their_sd_reaches_the_budget(run):
     assert found["budget"]["customers_paid_for"] == int(2000 * 1800 / law.ppf(0.94))
     assert found["mean_cost"] == pytest.approx({"mean": law.mean() / 2000, "sd": law.std() / 2000})
     assert "unit_cost" not in found
+
+
+def test_other_numbers_of_rows_compile_nothing_new(run, write):
+    def terms(old, new):
+        history, audience = (
+            write("\n".join((EXAMPLES / name).read_text().splitlines()[: 1 + rows]), name)
+            for name, rows in (("costs.csv", old), ("mailed.csv", new))
+        )
+        return len(
+            run("cost", history, "--predict", audience, "--budget", 900).json["coefficients"]
+        )
+
+    first = terms(800, 2000)
+    with no_compiling():
+        assert terms(30, 7) < first  # Fewer rows also support fewer bends.
+        assert terms(800, 1025) == first
 
 
 def test_dollars_and_cents_give_the_same_forecasts(run, write, tmp_path):

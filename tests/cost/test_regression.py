@@ -76,3 +76,16 @@ def test_an_exact_cost_with_constant_and_repeated_columns(x64):
     fit = jr.fit_cost(features, 5 * features[:, 0])
     assert_allclose(fit.coefficients, [2.5, 0, 2.5], atol=1e-8)
     assert_allclose(jr.predict_cost(fit, features[:1])[2:], 5 * features[0, 0], atol=1e-6)
+
+
+def test_a_forecasts_derivative_in_the_history_is_that_of_its_differences(x64):
+    features, cost = table(60, 3)
+    steps, weights = table(60, 3, seed=1), np.arange(60.0) % 3
+
+    def upper(moved):
+        history = features + moved * steps[0], cost + moved * steps[1]
+        fit = jr.fit_cost(*history, weights=weights * (1 + moved))
+        return jr.predict_cost(fit, features[:1]).upper[0]
+
+    slope = jax.jit(jax.grad(upper))(0.0)
+    assert_allclose(slope, (upper(1e-5) - upper(-1e-5)) / 2e-5, rtol=1e-5)
