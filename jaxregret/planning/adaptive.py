@@ -6,13 +6,19 @@ import numpy as np
 
 from jaxregret.decision.boundary import on_the_host
 from jaxregret.planning.evaluation import best_policies
-from jaxregret.planning.graph import ROUNDING, PlanModel
+from jaxregret.planning.graph import ROUNDING, PlanModel, rounded_up
 
 _PRICES_AT_ONCE, _ROUNDS = 16, 24
 
 
 def _policies(model: PlanModel, prices: Any, max_steps: int) -> Any:
     """`[value or cost, prices, states]`."""
+    # Repeats of the last edge, without its probability, fill up the shape.
+    spare = (0, rounded_up(len(model.next)) - len(model.next))
+    state, action, following = (np.pad(field, spare, "edge") for field in model[:3])
+    model = model._replace(
+        state=state, action=action, next=following, probability=np.pad(model.probability, spare)
+    )
     with on_the_host():
         found = best_policies(model, np.resize(prices, _PRICES_AT_ONCE).astype(float), max_steps)
     return np.array(found)[:, : len(prices)]

@@ -124,3 +124,9 @@ def checked(model: PlanModel) -> PlanModel:
     ):
         raise InputError("The probabilities of each state and action must add up to 1.")
     return model
+
+
+def rounded_up(count: int) -> int:
+    """One of four sizes an octave, so that a log with a few more edges seldom needs a new shape."""
+    step = 2 ** max(count.bit_length() - 3, 3)
+    return -(-count // step) * step

@@ -19,7 +19,7 @@ from jaxregret.caller import caller
 from jaxregret.decision.boundary import on_the_host
 from jaxregret.errors import InputError
 from jaxregret.model.arrays import AnyArray, HostArray
-from jaxregret.planning.graph import ROUNDING, PlanModel, checked
+from jaxregret.planning.graph import ROUNDING, PlanModel, checked, rounded_up
 
 MOST_WORK = 2e11  # Multiplications: a few minutes on two cores.
 _CALL_WORK = 5e8  # Of one compiled call, which Ctrl-C cannot stop: about half a second.
@@ -83,11 +83,12 @@ def _rows(model: PlanModel, probabilities: Any) -> _Rows:
     place = np.arange(len(pair)) - (np.cumsum(degree) - degree)[pair]
     row = (np.cumsum(needed, axis=1) - needed).ravel()[pair] + place // width
     at = pair // states, row, place % width
-    shape = (actions, needed.sum(axis=1).max(), width)
+    most = int(needed.sum(axis=1).max())
+    shape = (actions, most if most == states else rounded_up(most), width)
     following, owner = np.zeros(shape, np.int32), np.zeros(shape[:2], np.int32)
     shares = np.zeros((*shape, probabilities.shape[1]))
     following[at], shares[at], owner[at[:2]] = target[order], probabilities[order], pair % states
-    return _Rows(*map(jnp.asarray, (following, shares, owner)))
+    return _Rows(*jax.device_put((following, shares, owner)))
 
 
 def _apply(rows: _Rows, block: Array) -> Array:

@@ -1,6 +1,7 @@
 import pytest
 from scipy import stats
 
+from tests.compiling import no_compiling
 from tests.conftest import ROOT
 
 PLANS = ROOT / "tests" / "reference" / "plans"
@@ -198,3 +199,13 @@ def test_the_coupon_log(run, public_data):
     high = run(*command).json["plans"]["high"]
     assert high["actions"][0] == "A"
     assert high["success_interval"][0] < high["success"] < high["success_interval"][1]
+
+
+def test_another_number_of_rows_compiles_nothing_new(run, write):
+    lines = (ROOT / "examples" / "log.csv").read_text().splitlines()
+    costs = ("--cost", "mail=0.5", "--cost", "call=4", "--cost", "offer=3")
+    options = ("--goal", "buyer", *costs, "--threshold", 0.5, "--max-steps", 4)
+    whole = run("plan", write("\n".join(lines), "log.csv"), *options).json
+    with no_compiling():
+        part = run("plan", write("\n".join(lines[:500]), "log.csv"), *options).json
+    assert part["plans"].keys() == whole["plans"].keys()
