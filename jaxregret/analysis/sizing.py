@@ -74,7 +74,7 @@ class _Tests:
         self._profit, self._best = decision.expected_profit, decision.best
 
     def _gains(self, gain: Gain, designs: HostArray) -> HostArray:
-        return gain(np.round(comparable_sizes(self._campaign, self._profit, designs)))
+        return gain(comparable_sizes(self._campaign, self._profit, designs).round())
 
     def values(self, gain: Gain, designs: HostArray, factor: float = 1.0) -> HostArray:
         """Each design's net value at `factor` times its gain. One arm alone is no test."""
@@ -85,7 +85,7 @@ class _Tests:
         """The design of the highest value under `gain`."""
         alone, audience = np.eye(len(self._profit)), self.audience
         every, best = alone.sum(axis=0), alone[self._best]
-        pairs: HostArray = best + np.delete(alone, self._best, 0)
+        pairs = best + np.delete(alone, self._best, 0)
         pair = pairs[rough(pairs * audience).argmax()]
         exactly = partial(self.values, gain)
 
