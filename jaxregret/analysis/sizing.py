@@ -16,7 +16,7 @@ from jax import Array
 
 from jaxregret.analysis.allocation import Sizes, at_all_scales, best_of, polish, search
 from jaxregret.analysis.rough_gain import Gain, rough_gain
-from jaxregret.batch.traces import kept, register
+from jaxregret.batch.programs import compiled, register
 from jaxregret.decision.boundary import on_the_host
 from jaxregret.decision.drift import comparable_sizes
 from jaxregret.decision.preposterior import net_value, value_of_sample
@@ -41,11 +41,12 @@ _NOISY, _MORE_SEEDS = 0.03, 8  # A larger relative error asks for a search on mo
 
 def _program(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` as one compiled call from NumPy to NumPy, whose trace is kept for later runs."""
-    compiled = jax.jit(kept(lambda arguments: function(*arguments), f"sizing {function.__name__}"))
+    name = f"sizing {function.__name__}"
+    program = cache(lambda: compiled(lambda arguments: function(*arguments), name, hasty=False))
 
     def call(*arguments: Any) -> Any:
         with on_the_host():
-            return jax.device_get(compiled(arguments))
+            return jax.device_get(program()(arguments))
 
     return call
 

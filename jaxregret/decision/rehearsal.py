@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxregret.decision import gamma
-from jaxregret.decision.exceptions import exception_chance, exceptional_posterior
+from jaxregret.decision.exceptions import exception
 from jaxregret.decision.lift import Kernel, campaign_kernel, log_moments, saddlepoint
 from jaxregret.decision.sampling import Draws
 from jaxregret.model.arrays import AnyArray
@@ -57,7 +57,7 @@ def accounts_of(campaign: Campaign) -> list[Account]:
     usual = Account(1.0, post, _coupled_revenue(post, kernel), 1 / kernel.variance)
     if campaign.lift.exceptions is None:
         return [usual]
-    chance, loose = exception_chance(campaign), exceptional_posterior(campaign)
+    chance, loose = exception(campaign, kernel)
     return [usual._replace(chance=1 - chance), Account(chance, loose, mean_revenue(loose), 0.0)]
 
 
