@@ -4,8 +4,9 @@ Code below the command line speaks to the user only through this, so it names no
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from pathlib import Path
 
 Advance = Callable[[float], object]
@@ -54,6 +55,15 @@ caller = _current.get
 def option(name: str, value: object = None) -> str:
     """An option inside a message: `max_steps=` in Python, and `--max-steps` on the command line."""
     return caller().option(name, value)
+
+
+@contextmanager
+def meanwhile(job: Callable[[], object]) -> Iterator[None]:
+    """Do `job` for the same caller on another core during the block, such as compiling what follows."""
+    with ThreadPoolExecutor(1) as pool:
+        done = pool.submit(copy_context().run, job)
+        yield
+        done.result()
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 
 from jaxregret.api.layouts import layout_of
 from jaxregret.api.options import Options, by_name, costs, number, table_format
-from jaxregret.caller import caller, option
+from jaxregret.caller import caller, meanwhile, option
 from jaxregret.errors import InputError, listed, nearest, quoted, within
 from jaxregret.files.exports.layout import Pricing
 from jaxregret.files.opening import Data, path_of
@@ -88,10 +88,12 @@ def one_campaign(observed: Observed, assumptions: Assumptions) -> Experiment:
 def segments(observed: Observed, assumptions: Assumptions) -> Experiment:
     """One test's segments, which learn their priors from one another."""
 
-    def fit(arms: Arms, revenue_squares: HostArray) -> Priors:
+    def fit(arms: Arms, revenue_squares: HostArray, is_uncertain: bool) -> Priors:
         from jaxregret.analysis.learning import fit_segments
+        from jaxregret.batch.ladder import prepare_coupled
 
-        learned = fit_segments(arms, revenue_squares)
+        with meanwhile(lambda: prepare_coupled(arms.buyers.shape[1], is_uncertain=is_uncertain)):
+            learned = fit_segments(arms, revenue_squares)
         return learned.prior, learned.lift
 
     experiment = resolve(observed, assumptions, fit)

@@ -12,7 +12,7 @@ from jaxregret.api.options import PEOPLE, check_audience, check_files, choice, o
 from jaxregret.api.results import Chart, FrozenDict
 from jaxregret.api.sizing import FurtherTest, further_test
 from jaxregret.api.sweeps import Sweepable
-from jaxregret.caller import caller, option
+from jaxregret.caller import caller, meanwhile, option
 from jaxregret.errors import InputError
 from jaxregret.files.opening import PathLike
 from jaxregret.files.outputs import write_whole
@@ -92,18 +92,20 @@ class Result(Sweepable):
     def _report(
         self, output: PathLike, audience: float | None, segments: Sequence[dict[str, Any]]
     ) -> Path:
-        from jaxregret.report.page import Contents, page
-
         audience, observed = check_audience(audience), self._experiments[0].observed
         path = output_path(output, "output")
         check_files(self._sources, page=path)
+        with meanwhile(lambda: self._explained):
+            from jaxregret.report.page import Contents, page
+
+            sizing = None if audience is None else self._sizing(audience)
         contents = Contents(
             title=observed.title or "Test result",
             notes=self.notes,
             drawings=self._drawings(),
             prices=observed.prices,
             audience=audience,
-            sizing=None if audience is None else self._sizing(audience),
+            sizing=sizing,
             segments=segments,
         )
         write_whole(path, page(self._explained, contents).encode(errors="replace"))

@@ -86,6 +86,13 @@ def climb(
     return result
 
 
+def prepare_coupled(arms: int, *, is_uncertain: bool) -> None:
+    """Compile what decides a few campaigns under a lift with exceptions, before that is known."""
+    none = np.ones((0, arms))
+    cost = Cost(none, none) if is_uncertain else none
+    decide_batch(Arms(none, none, none), Prior(1, 1, 1, 1, 1), cost, lift=Lift(0, 1, 0))
+
+
 def checked_dtype(dtype: DTypeLike) -> np.dtype:
     """Float32 or float64, however it is spelled."""
     with suppress(TypeError):

@@ -17,7 +17,8 @@ from jaxregret.model.records import Arms, Campaign, Cost, Lift, Prior
 from jaxregret.model.spread import ASSUMED_SHAPE
 
 Priors = tuple[Prior, Lift | None]
-FitSegments = Callable[[Arms, HostArray], Priors]
+# From the segments' arms, their squared prices, and whether their costs are uncertain.
+FitSegments = Callable[[Arms, HostArray, bool], Priors]
 
 
 @dataclass(frozen=True)
@@ -142,12 +143,12 @@ class _Merger:
         fields = (self.supply(key, self.stated(key, self.shape[:1])) for key in Prior._fields)
         return Prior(*(np.broadcast_to(values[:, None], self.shape) for values in fields))
 
-    def borrowed_priors(self, given: Prior, fit: FitSegments) -> Priors:
+    def borrowed_priors(self, given: Prior, fit: FitSegments, is_uncertain: bool) -> Priors:
         arms = Arms(*(values[self.sound] for values in self.observed.arms))
         squares = self.observed.revenue_squares[self.sound]
         is_alone = len(squares) < 2 or arms.revenue.sum() == 0
         if not (is_alone or _any_given(given)):
-            return fit(arms, squares)
+            return fit(arms, squares, is_uncertain)
         self.notes.append(
             "Each segment is decided alone, as priors were given or there is nothing to borrow."
         )
@@ -247,7 +248,9 @@ def resolve(
         given, lift = merger.learned_priors(*assumptions.learned)
     shape_is_guess = merger.guessed_shapes(given)
     if fit_segments and not (assumptions.learned or observed.are_tests):
-        given, lift = merger.spread(*merger.borrowed_priors(given, fit_segments))
+        given, lift = merger.spread(
+            *merger.borrowed_priors(given, fit_segments, cost_sd is not None)
+        )
     prior = merger.default_priors(given)
 
     faults: defaultdict[int, list[str]] = defaultdict(list)
