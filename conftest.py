@@ -1,22 +1,29 @@
 """Settings for the tests and the doctests alike."""
 
+import gc
 import os
 import shutil
 import tempfile
+from importlib.metadata import version
 
 import pytest
+
+# Most programs here run once, so they are compiled as `batch/programs.py` compiles small jobs.
+# With XLA_FLAGS set, even to nothing, all are compiled as users get them.
+HASTE = "--xla_backend_optimization_level=0"
+if version("jaxlib").startswith("0.10."):
+    HASTE += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 
 
 def pytest_configure(config: pytest.Config) -> None:
     """Give all workers and subprocesses one fresh compile cache, apart from the user's."""
+    gc.set_threshold(200_000)  # As in the command: tracing makes millions of objects that stay.
     if "PYTEST_XDIST_WORKER" in os.environ:
         return
     folder = tempfile.mkdtemp(prefix="jaxregret-tests-")
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     os.environ.update(
-        # Most programs here run once, so LLVM's optimiser costs more than it saves. The batch
-        # programs set their own level, and are tested as users get them.
-        XLA_FLAGS=f"--xla_backend_optimization_level=0 {os.environ.get('XLA_FLAGS', '')}",
+        XLA_FLAGS=os.environ.get("XLA_FLAGS", HASTE),
         XDG_CACHE_HOME=folder,
         JAX_COMPILATION_CACHE_DIR=f"{folder}/jaxregret",
         JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.2",

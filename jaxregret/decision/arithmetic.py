@@ -46,11 +46,13 @@ def pick(values: Array, index: Array) -> Array:
     return jnp.sum(jnp.where(chosen, values, 0), axis=0)
 
 
+def _is_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
 def each_in_turn(function: Callable[[Any], Result], items: Any) -> Result:
     """`vmap`, but a loop on a CPU, where it keeps the work in the cache and XLA from repeating it."""
-    if jax.default_backend() == "cpu":
-        return lax.map(function, items)
-    return jax.vmap(function)(items)
+    return lax.map(function, items) if _is_cpu() else jax.vmap(function)(items)
 
 
 def scale(z: Array, factor: Array | np.ndarray) -> Array:

@@ -58,4 +58,4 @@ def _guarded_decision(campaign: Campaign, *, resolution: Resolution) -> Decision
 @partial(jax.jit, static_argnames="resolution")
 def decide_campaign(campaign: Campaign, resolution: Resolution) -> Decision:
     """`decide` for inputs that are already cast and checked."""
-    return conclude(campaign, method_at(resolution), tolerance_at(resolution, campaign.cost.dtype))
+    return conclude(campaign, method_at(resolution), tolerance_at(resolution, campaign))

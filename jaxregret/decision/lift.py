@@ -22,7 +22,6 @@ from jaxregret.decision.arithmetic import (
     polynomial,
     stack,
 )
-from jaxregret.decision.masks import unless_masked
 from jaxregret.model.conjugate import by_arm, mean_revenue
 from jaxregret.model.records import Campaign, Lift, Prior
 
@@ -110,7 +109,8 @@ def kernel_of(prior: Prior, lift: Lift, active: Array | None = None) -> Kernel:
     # Only differences count. Taking them here keeps rounding out of a shared prior's derivative.
     own_lift = own_mean - own_mean[0]
     offset = own_lift + (lift.mean - own_lift) * (weakening / excess)
-    return Kernel(offset, unless_masked(active, own_sd**2 * share * weakening / 2, _UNCOUPLED))
+    variance = own_sd**2 * share * weakening / 2
+    return Kernel(offset, variance if active is None else jnp.where(active, variance, _UNCOUPLED))
 
 
 def campaign_kernel(campaign: Campaign) -> Kernel:

@@ -60,6 +60,7 @@ _TOLERANCES = {
     "fine": Tolerance(1e-6, 1e-3),
     "finest": Tolerance(1e-6, 1e-3),
 }
+_PAIR_TOLERANCE = Tolerance(1e-7, 1e-6)
 FLOAT32_TOLERANCE = Tolerance(1e-3, 1e-3)
 
 
@@ -91,13 +92,18 @@ def method_at(resolution: Resolution) -> Method:
     raise InputError(f"resolution is {resolution!r}, but must be one of {known}.")
 
 
+def _is_pair(resolution: Resolution, campaign: Campaign) -> bool:
+    is_plain = campaign.lift is None and campaign.cost_sd is None
+    return resolution == "fast" and campaign.cost.shape[-1] == 2 and is_plain
+
+
 def work_at(resolution: Resolution, campaigns: Campaign) -> Work:
     """Roughly what each of these campaigns takes."""
     arms, has_lift = campaigns.cost.shape[-1], campaigns.lift is not None
     is_uncertain = campaigns.cost_sd is not None
+    if _is_pair(resolution, campaigns):
+        return Work(pair.POINTS, 1)
     if sizes := _BELLS.get(resolution):
-        if arms == 2 and not (has_lift or is_uncertain or sizes.skewed):
-            return Work(pair.POINTS, 1)
         points = arms * (sizes.nodes_for(arms) + is_uncertain * race.ATOMS * sizes.terms)
         return Work(points * (sizes.levels if has_lift else 1), 1)
     grids = _PANELS[resolution]
@@ -108,6 +114,8 @@ def work_at(resolution: Resolution, campaigns: Campaign) -> Work:
     return Work(arms * (arms * POINTS * grid.panels + grid.terms // 8), turns)
 
 
-def tolerance_at(resolution: Resolution, dtype: np.dtype) -> Tolerance:
+def tolerance_at(resolution: Resolution, campaign: Campaign) -> Tolerance:
     """The errors above which a result is imprecise."""
-    return FLOAT32_TOLERANCE if dtype == np.float32 else _TOLERANCES[resolution]
+    if campaign.cost.dtype == np.float32:
+        return FLOAT32_TOLERANCE
+    return _PAIR_TOLERANCE if _is_pair(resolution, campaign) else _TOLERANCES[resolution]

@@ -19,7 +19,7 @@ from jaxregret.decision.lift import Kernel
 from jaxregret.decision.verdict import Integrals, Law
 from jaxregret.model.records import Cost
 
-_LEAST_MASS = 1e-12  # Far from its bulk an arm's series is noise, which must still be a law.
+_LEAST_DENSITY = 1e-12  # Far from its bulk an arm's series is noise, which must still be a law.
 _DECAY = 17.0  # It would be 2 pi**2 if the laws were normal.
 
 
@@ -35,68 +35,61 @@ class Levels(NamedTuple):
     mass_error: Array
 
 
+class _Windows(NamedTuple):
+    """The levels and their spacing, and each arm's window at each: `[levels, arms]` and `[arms]`."""
+
+    levels: Array
+    spacing: Array
+    centres: Array
+    period: Array
+
+
+def _windows(own: Bell, law: Law, middle: Array, variance: Array, count: int) -> _Windows:
+    """Windows combine as the sds of normal laws do, each side on its own, which keeps their skew."""
+    kernel, sides = REACH**2 * variance, [(end - middle) ** 2 for end in own.ends]
+    down, up = (lax.rsqrt(jnp.sum(1 / (side + kernel))) for side in sides)
+    levels = (up - down) / 2 + (up + down) * bells.midpoints(count).astype(middle.dtype)
+    below, above = (lax.rsqrt(1 / side + 1 / kernel) for side in sides)
+    pull = 1 / (1 + variance / bells.outline(law)[2] ** 2)
+    slack = (own.period - below - above) / 2
+    centres = (middle + (above - below) / 2)[None] + levels[:, None] * pull[None]
+    centres = jnp.clip(centres, (own.centre - slack)[None], (own.centre + slack)[None])
+    return _Windows(levels, (up + down) / count, centres, below + above)
+
+
 def couple(sizes: race.Sizes, law: Law, kernel: Kernel) -> Levels:
     """The coupled posterior."""
-    tilted = tilt(law, kernel)
+    tilted, points = tilt(law, kernel), 2 * sizes.terms
+    law, variance = tilted.law, jnp.broadcast_to(tilted.variance, law.a.shape)
+    middle = tilted.centre - jnp.log(law.mean)
     make = partial(bells.of_law, terms=sizes.terms, skewed=sizes.skewed)
-    own = make(lax.stop_gradient(tilted.law))
-    middle, variance = tilted.centre - jnp.log(tilted.law.mean), tilted.variance
-    dtype, points = middle.dtype, 2 * sizes.terms
-
-    # Windows combine as the sds of normal laws do, each side on its own, which keeps their skew.
-    fixed_middle, spread = lax.stop_gradient((middle, REACH**2 * variance))
-    own_sd = bells.outline(tilted.law)[2]
-    sides = [(end - fixed_middle) ** 2 for end in own.ends]
-    down, up = (lax.rsqrt(jnp.sum(1 / (side + spread))) for side in sides)
-    steps = (up - down) / 2 + (up + down) * bells.midpoints(sizes.levels).astype(dtype)
-    # Under a derivative the levels spread with their law, so that their weights hardly change.
-    stretch = tilted.level_sd / lax.stop_gradient(tilted.level_sd)
-    below, above = (lax.rsqrt(1 / side + 1 / spread) for side in sides)
-    pull = 1 / (1 + spread / (REACH * own_sd) ** 2)
-
-    period = below + above
-    slack = (own.period - period) / 2
-    offsets = period[:, None] * bells.midpoints(points).astype(dtype)[None]
+    own = make(lax.stop_gradient(law))
+    windows = _windows(own, *lax.stop_gradient((law, middle, variance)), sizes.levels)
+    offsets = windows.period[:, None] * bells.midpoints(points).astype(middle.dtype)[None]
     growth = jnp.expm1(offsets)
 
-    def given(step: Array) -> tuple[Array, Bell, Array]:
-        centre = fixed_middle + pull * step + (above - below) / 2
-        centre = jnp.clip(centre, own.centre - slack, own.centre + slack)
-        density = jnp.maximum(
-            bells.density_of(make, tilted.law, centre[:, None] + offsets), _LEAST_MASS
-        )
-        distance = (centre - middle - step * stretch)[:, None] + offsets
-        masses = density * jnp.exp(
-            distance**2 * jnp.broadcast_to(-0.5 / variance, middle.shape)[:, None]
-        )
+    def given(level: Array, centre: Array) -> tuple[Array, Bell, Array]:
+        """The level's log weight, and the arms' bells and mean revenues there."""
+        density = bells.density_of(make, law, centre[:, None] + offsets)
+        distance = (centre - middle - level)[:, None] + offsets
+        held = jnp.exp(distance**2 * (-0.5 / variance)[:, None])
+        masses = jnp.maximum(density, _LEAST_DENSITY) * held
         total = jnp.sum(masses, axis=1)
         masses /= total[:, None]
         shift = jnp.log1p(jnp.sum(masses * growth, axis=1))
         edges = lax.stop_gradient(masses[:, 0] + masses[:, -1])
-        bell = bells.of_masses(masses, -shift, period, safety.FACTORS.edge * edges)
-        log_weight = jnp.sum(jnp.log(total * period * lax.rsqrt(variance) / points))
-        return (
-            log_weight - tilted.drift * step * stretch,
-            bell,
-            tilted.law.mean * jnp.exp(centre + shift),
-        )
+        bell = bells.of_masses(masses, -shift, windows.period, safety.FACTORS.edge * edges)
+        log_weight = jnp.sum(jnp.log(total * windows.period * lax.rsqrt(variance) / points))
+        return log_weight - tilted.drift * level, bell, law.mean * jnp.exp(centre + shift)
 
-    log_weights, each, revenues = jax.vmap(given)(steps)
-    top = lax.stop_gradient(jnp.max(log_weights))
-    weights = jnp.exp(log_weights - top)
-    total = jnp.sum(weights)
-    weights /= total
-    step = (up + down) * stretch / sizes.levels / math.sqrt(2 * math.pi)
+    # Under a derivative the levels spread with their law, so that their weights hardly change.
+    stretch = tilted.level_sd / lax.stop_gradient(tilted.level_sd)
+    log_weights, each, revenues = jax.vmap(given)(windows.levels * stretch, windows.centres)
+    weights, step = jax.nn.softmax(log_weights), windows.spacing * stretch / math.sqrt(2 * math.pi)
+    log_mass = tilted.log_scale + jax.nn.logsumexp(log_weights) + jnp.log(step)
     error = lax.stop_gradient(jnp.sum(own.error) + safety.FACTORS.edge * (weights[0] + weights[-1]))
-    return Levels(
-        tilted,
-        weights,
-        each,
-        revenues,
-        jnp.sum(weights[:, None] * revenues, axis=0),
-        tilted.log_scale + top + jnp.log(total * step),
-        error,
-    )
+    mean = jnp.sum(weights[:, None] * revenues, axis=0)
+    return Levels(tilted, weights, each, revenues, mean, log_mass, error)
 
 
 def _roughness(levels: Levels, cost: Cost) -> Array:

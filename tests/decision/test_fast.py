@@ -1,0 +1,173 @@
+"""The methods for bell-shaped arms, and masks, against the independent solver.
+
+Cases with any number of arms share one program, padded with NaN.
+"""
+
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jaxregret as jr
+from jaxregret.analysis.methods import EXACT
+from jaxregret.batch.campaigns import as_campaigns
+from jaxregret.model.conjugate import update
+from tests.decision.plain import COST, KEY, PRIOR, THREE
+from tests.reference import extended
+
+KINDS = {
+    "plain": (False, False),
+    "uncertain cost": (False, True),
+    "lift": (True, False),
+    "lift and uncertain cost": (True, True),
+}
+
+
+def padded(kind):
+    """The keywords of `decide_batch` for the stored cases of a kind, and their answers."""
+    has_lift, is_uncertain = KINDS[kind]
+    cases = [
+        case
+        for case in extended.load()
+        if ("lift" in case["inputs"], "cost_sd" in case["inputs"]) == KINDS[kind]
+    ]
+    given = [case["inputs"] for case in cases]
+    counts = np.array([len(one["cost"]) for one in given])
+    active = np.arange(counts.max()) < counts[:, None]
+
+    def table(rows):
+        values = np.full(active.shape, np.nan)
+        values[active] = np.concatenate([*map(np.broadcast_to, rows, counts.tolist())])
+        return values
+
+    def field(name):
+        return table(one[name] for one in given)
+
+    priors = [{"rate_shape": one["prior"]["alpha_price"]} | one["prior"] for one in given]
+    inputs = {
+        "arms": jr.Arms(*map(field, jr.Arms._fields)),
+        "prior": jr.Prior(*(table(prior[name] for prior in priors) for name in jr.Prior._fields)),
+        "cost": jr.Cost(field("cost"), field("cost_sd")) if is_uncertain else field("cost"),
+        "margin": np.array([one["margin"] for one in given], float),
+        "active": active,
+    }
+    if has_lift:
+        lifts = [{"exceptions": 0} | one["lift"] for one in given]
+        mean = table(lift["mean"] for lift in lifts)
+        mean[:, 0] = 0
+        inputs["lift"] = jr.Lift(
+            mean, *(np.array([lift[name] for lift in lifts], float) for name in jr.Lift._fields[1:])
+        )
+    figures = "regret", "prob_best", "expected_profit"
+    return inputs, [table(case[name] for case in cases) for name in figures]
+
+
+def each(function, inputs, **static):
+    return jax.device_get(jax.jit(jax.vmap(lambda one: function(**one, **static)))(inputs))
+
+
+def assert_right(decision, answers, rows, share=1e-6, chance=1e-5):
+    (regret, prob_best, profit), masked = answers, np.isnan(answers[0])
+    total = np.nansum(regret, axis=1)
+    assert (np.nanmax(abs(decision.regret - regret), axis=1) <= decision.error)[rows].all()
+    assert (decision.error <= share * total)[rows].all()
+    assert (np.nanmax(abs(decision.prob_best - prob_best), axis=1) < chance)[rows].all()
+    gains = decision.expected_profit - profit
+    assert (np.nanmax(abs(gains - gains[:, :1]), axis=1) < share * total)[rows].all()
+    assert_array_equal(decision.best[rows], np.nanargmin(regret, axis=1)[rows])
+    figures = np.array([decision.regret, decision.prob_best, decision.expected_profit])
+    assert ([np.inf, 0, -np.inf] == figures[:, masked & rows[:, None]].T).all()
+
+
+def has_buyers(inputs, least):
+    post = update(inputs["arms"], inputs["prior"])
+    return np.nanmin(np.minimum(post.alpha, post.rate_shape), axis=1) >= least
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_fast_is_right_or_says_that_it_is_not_and_serves_ordinary_campaigns(x64, kind):
+    inputs, answers = padded(kind)
+    decision = each(jr.decide, inputs, resolution="fast")
+    assert set(decision.status) <= {jr.Status.OK, jr.Status.IMPRECISE}
+    assert (decision.status == 0)[has_buyers(inputs, 30)].mean() >= 0.8
+    assert_right(decision, answers, decision.status == 0)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_batch_climbs_until_every_case_is_right(kind):
+    inputs, answers = padded(kind)
+    decision = EXACT.decide(as_campaigns(**inputs))
+    assert (decision.status == 0).all()
+    assert_right(decision, answers, decision.status == 0, chance=1e-4)
+
+
+def test_float32_on_the_host_keeps_its_own_tolerance():
+    inputs, answers = padded("lift")
+    ordinary = np.flatnonzero(has_buyers(inputs, 30))[:16]
+    inputs, answers = jax.tree.map(lambda leaf: leaf[ordinary], (inputs, answers))
+    decision = jr.decide_batch(**inputs, dtype="float32")
+    assert (decision.regret.dtype, decision.status.any()) == (np.float32, False)
+    assert_right(decision, answers, decision.status == 0, share=1e-3, chance=1e-3)
+    with pytest.raises(jr.InputError, match="float32 or float64"):
+        jr.decide_batch(**inputs, dtype="float16")
+
+
+@pytest.mark.parametrize("kind", ["plain", "lift and uncertain cost"])
+def test_derivatives_are_those_of_the_values_and_0_for_a_masked_arm(x64, kind):
+    inputs, _ = padded(kind)
+    active, found = inputs["active"], each(jr.sensitivity, inputs, resolution="fast")
+    rows = found.decision.status == 0
+    cost = jr.Cost(found.cost, found.cost_sd) if "lift" in inputs else found.cost
+    slopes = {"prior": found.prior, "cost": cost, "margin": found.margin}
+    slopes |= {"lift": found.lift} if "lift" in inputs else {}
+    values, structure = jax.tree.flatten({name: inputs[name] for name in slopes})
+    decide = jax.jit(jax.vmap(lambda one: jr.decide(**one, resolution="fast").regret))
+    total = found.decision.regret.sum(axis=1, where=active, keepdims=True)
+    rng = np.random.default_rng(0)
+    for at, slope in enumerate(jax.tree.leaves(slopes)):
+        step = np.nan_to_num(values[at]) * rng.uniform(0.5e-5, 1e-5, values[at].shape)
+        moved = ([*values[:at], values[at] + by, *values[at + 1 :]] for by in (step, -step))
+        high, low = (np.where(active, decide(inputs | structure.unflatten(x)), 0) for x in moved)
+        change = (slope * step[:, None]).reshape(*active.shape, -1).sum(axis=2)
+        assert_allclose((change / total)[rows], ((high - low) / 2 / total)[rows], 1e-4, 1e-11)
+        assert not slope[rows[:, None] & ~active].any()
+        assert slope.ndim == 2 or not slope.mT[rows[:, None] & ~active].any()
+
+
+def with_gaps(values):
+    """Masked arms between and after the real ones, which hold nonsense."""
+    return np.array([values[0], np.nan, values[1], values[2], -1e30])
+
+
+@pytest.mark.parametrize(
+    ("function", "lift", "tolerance"),
+    [
+        (partial(jr.gain_interval, resolution="medium"), None, 1e-7),
+        (lambda **given: jr.decide(**given).regret, jr.Lift(0.1, 0.2, 0.1), 1e-7),
+        (lambda **given: jr.decide_mc(KEY, **given).regret, jr.Lift(0.1, 0.2), 2e-3),
+    ],
+    ids=["interval", "panels", "simulated"],
+)
+def test_a_masked_arm_changes_no_figure_of_the_other_methods(x64, function, lift, tolerance):
+    active = np.array([True, False, True, True, False])
+    arms = jr.Arms(*map(with_gaps, THREE))
+    found = function(arms=arms, prior=PRIOR, cost=with_gaps(COST), lift=lift, active=active)
+    if lift is None:
+        expected = function(arms=THREE, prior=PRIOR, cost=COST)
+    else:
+        given = {"prior": PRIOR._asdict(), "cost": COST, "margin": 1, **THREE._asdict()}
+        fields = {name: value for name, value in lift._asdict().items() if value is not None}
+        expected = extended.solve(given | {"lift": fields}).regret
+    assert_allclose(found[active], expected, rtol=0, atol=tolerance)
+    assert not np.isfinite(found[~active]).any()
+
+
+def test_a_masked_control_and_too_few_active_arms():
+    arms = jr.Arms(*(np.tile(field, (2, 1)) for field in THREE))
+    found = jr.decide_batch(arms, PRIOR, COST, active=[[0, 1, 1], [0, 0, 1]])
+    rest = {"prior": PRIOR._asdict(), "cost": COST[1:], "margin": 1}
+    expected = extended.solve(rest | {name: x[1:] for name, x in THREE._asdict().items()})
+    assert_allclose(found.regret[0, 1:], expected.regret, rtol=1e-6)
+    assert found.status.tolist() == [jr.Status.OK, jr.Status.INVALID_DATA]
