@@ -122,12 +122,14 @@ def _block_loss(model: Model, block: int) -> Callable[[_Block], Any]:
         (value, priors), slope = jax.value_and_grad(loss, has_aux=True)(given.free, given)
         return value, slope, priors
 
-    return compiled(with_slope, f"loss {model.__name__}", hasty=block == _SMALL_BLOCK)
+    return compiled(
+        with_slope, f"loss {model.__name__}", "least" if block == _SMALL_BLOCK else "some"
+    )
 
 
 @cache
 def _preconditioner() -> Callable[..., Any]:
-    return jax.jit(_LBFGS.update, compiler_options=compiler_options(hasty=True))
+    return jax.jit(_LBFGS.update, compiler_options=compiler_options("least"))
 
 
 def _maximise(model: Model, guess: HostArray, usual: _Usual, arms: Arms) -> Learned:

@@ -42,7 +42,7 @@ _NOISY, _MORE_SEEDS = 0.03, 8  # A larger relative error asks for a search on mo
 def _program(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` as one compiled call from NumPy to NumPy, whose trace is kept for later runs."""
     name = f"sizing {function.__name__}"
-    program = cache(lambda: compiled(lambda arguments: function(*arguments), name, hasty=False))
+    program = cache(lambda: compiled(lambda arguments: function(*arguments), name, "some"))
 
     def call(*arguments: Any) -> Any:
         with on_the_host():

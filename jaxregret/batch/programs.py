@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import jax
 import jaxlib.version
@@ -21,25 +21,26 @@ from jaxregret.model.records import Decision, Lift, Prior, Sensitivity
 
 Result = TypeVar("Result")
 
-# XLA stops at 256-bit vectors unless told. Where AVX-512 exists, this saves a quarter of the time.
-_THOROUGH: dict[str, Any] = {
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_backend_optimization_level": 3,
+# How hard to optimise. "least" compiles two or three times as fast as "some", and runs at a third
+# of its speed. XLA stops at 256-bit vectors unless told, and AVX-512 saves a quarter of the time.
+Effort = Literal["least", "some", "most"]
+_OPTIONS: dict[Effort, dict[str, Any]] = {
+    "least": {"xla_backend_optimization_level": 0},
+    "some": {"xla_backend_optimization_level": 1},
+    "most": {"xla_backend_optimization_level": 3, "xla_cpu_prefer_vector_width": 512},
 }
-# Without LLVM's optimiser a program compiles in two thirds of the time, and runs half as fast.
-_HASTY: dict[str, Any] = {"xla_backend_optimization_level": 0}
 if jaxlib.version.__version_info__ < (0, 11):
-    # The older emitters take a quarter of that time again. Later versions have dropped them.
-    _HASTY |= {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
+    # The older emitters compile up to four times as fast, and later versions have dropped them.
+    _OLDER = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
+    _OPTIONS["least"] |= _OLDER
+    _OPTIONS["some"] |= _OLDER
 
 _registered: set[type] = set()
 
 
-def compiler_options(*, hasty: bool, platform: str | None = None) -> dict[str, Any] | None:
-    """XLA's options for a job so small that only the time to compile counts, or for a long one."""
-    if (platform or jax.default_backend()) != "cpu":
-        return None
-    return _HASTY if hasty else _THOROUGH
+def compiler_options(effort: Effort, platform: str | None = None) -> dict[str, Any] | None:
+    """XLA's options on a platform, or on the default one."""
+    return _OPTIONS[effort] if (platform or jax.default_backend()) == "cpu" else None
 
 
 def register(*records: type) -> None:
@@ -63,10 +64,10 @@ def _code() -> bytes:
 
 
 def compiled(
-    function: Callable[[Any], Result], name: str, *, hasty: bool = True
+    function: Callable[[Any], Result], name: str, effort: Effort
 ) -> Callable[[Any], Result]:
-    """`jit` on the default device, with the options that suit the job, and its trace `kept`."""
-    return jax.jit(kept(function, name), compiler_options=compiler_options(hasty=hasty))
+    """`jit` on the default device, with its trace `kept`."""
+    return jax.jit(kept(function, name), compiler_options=compiler_options(effort))
 
 
 def kept(function: Callable[[Any], Any], name: str) -> Callable[[Any], Any]:
