@@ -26,7 +26,7 @@ def pytest_configure(config: pytest.Config) -> None:
         XLA_FLAGS=os.environ.get("XLA_FLAGS", HASTE),
         XDG_CACHE_HOME=folder,
         JAX_COMPILATION_CACHE_DIR=f"{folder}/jaxregret",
-        JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.2",
+        JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.05",
     )
 
 

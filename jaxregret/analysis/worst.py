@@ -26,7 +26,7 @@ from jaxregret.model.settings import Axis
 _STARTS, _STEPS = 6, 80
 _SETTLED = 1e-7  # A step this short changes a regret near its peak by about its square.
 _POINTS_AT_ONCE, _TURNS_AT_ONCE = 100_000, 16
-_STEPPING = Chunk(256, hasty=True)
+_STEPPING = Chunk(256, effort="least")
 
 
 def _step(row: tuple[Any, ...], sides: Sides) -> tuple[Array, list[Array]]:
@@ -102,7 +102,7 @@ def _search(box: Box, campaigns: Campaign, shape_follows: HostArray) -> WorstCas
     peaks, points = peaks.reshape(starts.shape), points.reshape(*starts.shape, -1)
     worst = np.take_along_axis(points, peaks.argmax(axis=1)[:, None, :, None], axis=1)[:, 0]
 
-    chunk = Chunk(1, hasty=True) if count <= _TURNS_AT_ONCE else Chunk(_TURNS_AT_ONCE)
+    chunk = Chunk(1, effort="least") if count <= _TURNS_AT_ONCE else Chunk(_TURNS_AT_ONCE)
     question = campaigns, shape_follows, box.locate(campaigns), own.best
     nearest, turns_to = _for_each_row(nearest_turn, box, chunk, *question)
     return WorstCase(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from jax.sharding import Mesh
 
+from jaxregret.batch.programs import Effort
 from jaxregret.decision.resolutions import Work
 
 # On a CPU a block stays in a core's cache. For two plain arms it is no power of two, whose rows
@@ -20,14 +21,11 @@ _LARGEST_BLOCK = 2**18  # Larger ones would fill no card better, and leave no tr
 
 
 class Chunk(NamedTuple):
-    """One device's share of a call: `steps` blocks in turn, each of `block` campaigns at once.
-
-    `hasty` is for jobs so small that only the time to compile counts.
-    """
+    """One device's share of a call: `steps` blocks in turn, each of `block` campaigns at once."""
 
     block: int
     steps: int = 1
-    hasty: bool = False
+    effort: Effort = "some"
 
 
 def is_cpu(mesh: Mesh) -> bool:

@@ -39,7 +39,7 @@ def _program(
             batch_size=chunk.block if chunk.block > 1 else None,
         )
 
-    options = compiler_options("least" if chunk.hasty else "most", mesh.devices[0].platform)
+    options = compiler_options(chunk.effort, mesh.devices[0].platform)
     jit = partial(jax.jit, compiler_options=options)
     split = PartitionSpec(_AXIS)
     sharding = NamedSharding(mesh, split)

@@ -26,7 +26,8 @@ from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior,
 Result = TypeVar("Result", Decision, Sensitivity)
 
 _FEW = 16
-_BRIEF_STEPS = 4
+_SHORT_JOB = 5e6  # Points that the least effort sums in about the time that more effort would take.
+_MEDIUM_STEPS = 4
 # As a share of the sum of the regrets.
 _WANTED_ERRORS = {"float64": 1e-6, "float32": FLOAT32_TOLERANCE.regret}
 # Below this shape "medium" mostly fails, and compiling it would only add to the wait.
@@ -43,7 +44,7 @@ def climb(
 ) -> Result:
     """Apply `function` at rising resolutions to the campaigns that still need it.
 
-    Up to `few` campaigns take longer to compile than to run, so they get hasty programs.
+    Up to `few` campaigns take longer to compile than to run, so they get the least effort.
     """
     mesh, dtype, count = campaign_mesh(mesh), checked_dtype(dtype), len(campaigns.cost)
     if chunk_size is not None and chunk_size < 1:
@@ -53,13 +54,15 @@ def climb(
         return _apart(solve, campaigns, known)
 
     def at(resolution: Resolution, part: Campaign) -> Result:
-        rows, is_brief = len(part.cost), resolution == "medium"
-        if rows <= (few if is_brief else _FEW):
-            chunk = Chunk(1, _BRIEF_STEPS if is_brief else 1, hasty=True)
+        rows, work = len(part.cost), work_at(resolution, part)
+        points = work.points * work.turns
+        if rows <= _FEW or (rows <= few and rows * points <= _SHORT_JOB):
+            chunk = Chunk(1, _MEDIUM_STEPS if resolution == "medium" else 1, "least")
+        elif resolution == "fast":
+            chunk = chunk_for(work, rows, mesh, chunk_size)._replace(effort="most")
         else:
             # A size that suits the first rung could be hours of work on a later one.
-            work, is_first = work_at(resolution, part), resolution == "fast"
-            chunk = chunk_for(work, rows, mesh, chunk_size, may_grow=is_first)
+            chunk = chunk_for(work, rows, mesh, chunk_size, may_grow=False)
         # What float32 has not served by now, it cannot.
         precision = np.dtype("float64") if resolution in ("fine", "finest") else dtype
         return map_campaigns(function, resolution, part, chunk, mesh, precision)

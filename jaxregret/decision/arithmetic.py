@@ -6,6 +6,7 @@ with branches. Either stops a whole fused loop from vectorising.
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -66,6 +67,7 @@ def reciprocal(z: Array) -> Array:
 
 
 @jax.custom_jvp
+@jax.jit
 def phasor(angle: Array) -> Array:
     """`exp(i angle)`."""
     turns = angle / (2 * math.pi)
@@ -82,6 +84,7 @@ def _phasor_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, A
     return value, scale(1j * value, *tangents)
 
 
+@partial(jax.jit, static_argnames="unroll")
 def horner(coefficients: Array, unit: Array, *, unroll: bool = True) -> Array:
     """`circle_polynomial` without its rule. Unrolled it runs faster, but its transpose far slower."""
 

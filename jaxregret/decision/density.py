@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -11,6 +12,7 @@ from jaxregret.model.records import Prior
 _SHIFT = 8  # Five terms of Stirling's series are good to 2e-13 for shapes raised by this much.
 
 
+@jax.jit
 def log_density(belief: Prior, conversion_rate: Array, mean_price: Array) -> Array:
     """The joint log density of all arms' parameters, each given as `[..., arms]`.
 

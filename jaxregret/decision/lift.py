@@ -48,6 +48,7 @@ def is_coupled(variance: Array) -> Array:
 
 
 @jax.custom_jvp
+@jax.jit
 def log_rise(x: Array, step: Array) -> Array:
     """`log(Gamma(x + step) / Gamma(x))`, without the cancellation of two large log-gammas."""
     low, high = x + STIRLING_SHIFT, x + step + STIRLING_SHIFT
@@ -70,6 +71,7 @@ def _log_rise_jvp(
     return log_rise(x, step), (end - start) * d_x + end * d_step
 
 
+@jax.jit
 def _digamma(x: Array) -> Array:
     """For positive `x` only, which compiles much faster than JAX's own."""
     raised = x + STIRLING_SHIFT
@@ -77,6 +79,7 @@ def _digamma(x: Array) -> Array:
     return series - sum(1 / (x + j) for j in range(STIRLING_SHIFT))
 
 
+@jax.jit
 def log_moments(belief: Prior, tilt: Array | float = 0.0) -> tuple[Array, Array]:
     """The mean and variance of log revenue, once the belief is weighted by `revenue**tilt`.
 
@@ -118,6 +121,7 @@ def campaign_kernel(campaign: Campaign) -> Kernel:
     return kernel_of(by_arm(campaign.arms, campaign.prior), campaign.lift, campaign.active)
 
 
+@jax.jit
 def saddlepoint(belief: Prior, kernel: Kernel) -> Array:
     """The tilts, adding up to 0, that move the arms' log revenues to where the kernel holds them."""
 
@@ -168,6 +172,7 @@ def _second_order(belief: Prior, tilt: Array, weight: Array) -> Array:
     return (jnp.sum(kurtosis * free**2) - paired) / 8 - tripled / 12
 
 
+@jax.jit
 def log_kernel_mean(belief: Prior, kernel: Kernel) -> Array:
     """`log E[K(z)]` under independent arms, by the saddlepoint approximation."""
     tilt = saddlepoint(belief, kernel)

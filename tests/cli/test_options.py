@@ -119,6 +119,7 @@ def inputs(write, tmp_path, monkeypatch):
     pd = pytest.importorskip("pandas")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("jaxregret.report.page.render", lambda *drawing, **size: b"<svg/>")
+    monkeypatch.setattr("jaxregret.analysis.curves._POINTS", 3)
     examples = ROOT / "examples"
     pair = json.loads((examples / "hillstrom.json").read_text())
     write(pair, "pair.json")
@@ -165,8 +166,6 @@ def test_no_option_is_silently_ignored(run, inputs, line, monkeypatch):
             "jaxregret.analysis.sizing.size_test",
             lambda campaign, found, size: Sizing(0 * campaign.cost, 0, 0, size * sum(found.regret)),
         )
-    # Drawing is slow too, and an option must show in the page's words.
-    monkeypatch.setattr("jaxregret.report.page.render", lambda *_, **size: b"<svg/>")
     command = [*([] if name == "decide" else [name]), *arguments]
     values = SHARED | {"plan": PLANNING, "cost": FORECASTING}.get(name, DECIDING)
     plain = run(*command)

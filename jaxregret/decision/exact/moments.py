@@ -36,6 +36,7 @@ _HALVINGS = 3  # They bring a right angle's tangent within that radius.
 
 
 @jax.custom_jvp
+@jax.jit
 def moments(law: Law, s: Array) -> Array:
     """One arm's `M(s)`, for any shapes."""
 
@@ -72,6 +73,7 @@ def _moments_jvp(primals: tuple[Law, Array], tangents: tuple[Law, Array]) -> tup
 
 
 @jax.custom_jvp
+@jax.jit
 def large_shape_moments(law: Law, s: Array, centre: Array) -> Array:
     """`M(s) * exp(-i Im(s) centre)` for shapes above ten, with no logarithm for each `s`.
 
@@ -94,6 +96,7 @@ def _change(value: Array, log_slopes: tuple[Array, Array, Array], d_law: Law) ->
     return reduce(add, (scale(value * by, d) for by, d in zip(log_slopes, d_law[:3], strict=True)))
 
 
+@jax.jit
 def large_shape_slopes(law: Law, s: Array) -> tuple[Array, Array, Array]:
     """The derivatives of `log M(s)` in `a`, `b` and `k`, for shapes above ten."""
     return _by_shape(law, s, *_of_large_shapes(_log_ratio_slope, law, s))

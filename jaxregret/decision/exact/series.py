@@ -7,6 +7,7 @@ law with a finite mean. Beyond the series' window both tails are known power law
 import math
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -35,6 +36,7 @@ class Series(NamedTuple):
     last: Array
 
 
+@jax.jit
 def landmarks(law: Law, scores: Array) -> Array:
     """Roughly the tilted law's quantiles of `x` at these normal scores."""
     a, b, k = law.a + 0.5, law.b, law.k - 0.5
@@ -95,6 +97,7 @@ def _wrapped(series: Series) -> Array:
     return 1 / (1 + jnp.exp(series.period / 2))
 
 
+@jax.jit
 def survival_and_density(series: Series, x: Array) -> tuple[Array, Array]:
     """The chance of exceeding each of the points `x`, and the density there."""
     inside = _clip(series, x)
@@ -113,6 +116,7 @@ def survival_and_density(series: Series, x: Array) -> tuple[Array, Array]:
     )
 
 
+@jax.jit
 def expected_excess(series: Series, x: Array) -> Array:
     """`E[max(revenue / mean - exp(x), 0)]` at one point."""
     inside, frequency = _clip(series, x), series.s.imag

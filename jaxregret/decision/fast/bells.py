@@ -149,6 +149,7 @@ def _sum(waves: Array, position: Array, *, integrated: bool, unroll: bool = True
 
 
 @jax.custom_jvp
+@jax.jit
 def _series(waves: Array, position: Array) -> tuple[Array, Array]:
     flat = jnp.where(jnp.abs(position) < 0.5, 0.5, (position > 0).astype(position.dtype))
     return flat + _sum(waves, position, integrated=True), _sum(waves, position, integrated=False)

@@ -62,6 +62,7 @@ def _by_term(arm: _Arm, term: Callable[..., T], *series: Array) -> T:
     return lax.map(at, (_HARMONICS.astype(arm.period.dtype), *series))
 
 
+@jax.jit
 def _moments(arm: _Arm) -> Array:
     return _by_term(arm, lambda s: large_shape_moments(arm.law, s, arm.centre))
 
@@ -70,6 +71,7 @@ def _real_series(terms: Array, half_step: Array) -> Array:
     return (half_step * polynomial(list(terms), half_step * half_step)).real
 
 
+@partial(jax.jit, static_argnames="combine")
 def _expectations(
     narrow: _Arm,
     wide: _Arm,
@@ -128,6 +130,10 @@ def _integrate(law: Law, cost: Array, best: Array) -> Integrals:
     return Integrals(regret, prob_best, *lax.stop_gradient(errors))
 
 
+def _loss_alone(loss: Array, _: Array) -> Array:
+    return loss
+
+
 def _regret_slopes(law: Law, cost: Array, best: Array) -> tuple[Integrals, Law, Array]:
     """The integrals, and the regret's derivatives in the law and the cost.
 
@@ -139,7 +145,7 @@ def _regret_slopes(law: Law, cost: Array, best: Array) -> tuple[Integrals, Law, 
     series = _moments(narrow), _moments(wide)
 
     def regret(*series: Array) -> Array:
-        return _expectations(narrow, wide, best == wide_index, series, lambda loss, _: loss)
+        return _expectations(narrow, wide, best == wide_index, series, _loss_alone)
 
     def directions(arm: _Arm, values: Array) -> list[Array]:
         """The moments' derivatives in `a`, `b`, `k` and the log of the mean."""
