@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax import Array
+from numpy.typing import DTypeLike
 
 from jaxregret.batch.campaigns import take
-from jaxregret.batch.ladder import climb
+from jaxregret.batch.ladder import checked_dtype, climb
 from jaxregret.caller import caller
 from jaxregret.decision.boundary import on_the_host
 from jaxregret.decision.decide import decide_campaign
@@ -34,9 +35,13 @@ class Method(NamedTuple):
     precision: float
 
 
-EXACT = Method(
-    partial(climb, decide_campaign, few=_FEW), partial(climb, campaign_sensitivity, few=_FEW), 1e-8
-)
+def exact_in(dtype: DTypeLike) -> Method:
+    """The exact method in float64 or float32."""
+    solve = partial(climb, dtype=checked_dtype(dtype), few=_FEW)
+    return Method(partial(solve, decide_campaign), partial(solve, campaign_sensitivity), 1e-8)
+
+
+EXACT = exact_in("float64")
 
 
 def _running_mean(done: int, mean: HostArray, new: HostArray) -> HostArray:

@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import DTypeLike
 
 from jaxregret.analysis.box import MOST_SIDES, OPTIMISER, Box, Sides
 from jaxregret.analysis.grid import to_vary
-from jaxregret.analysis.methods import EXACT
+from jaxregret.analysis.methods import EXACT, Method, exact_in
 from jaxregret.analysis.turning import nearest_turn
 from jaxregret.batch.campaigns import take
 from jaxregret.batch.chunks import Chunk
@@ -50,7 +51,12 @@ def _for_each_row(function: Callable[[Any, Sides], Any], box: Box, chunk: Chunk,
 
 
 def _ascend(
-    box: Box, campaigns: Campaign, shape_follows: HostArray, points: HostArray, actions: HostArray
+    method: Method,
+    box: Box,
+    campaigns: Campaign,
+    shape_follows: HostArray,
+    points: HostArray,
+    actions: HostArray,
 ) -> tuple[HostArray, HostArray]:
     """The highest regret that Optax finds for each row's action from its start, and where."""
     peaks, peak_points = np.full(len(points), -np.inf), points.copy()
@@ -63,7 +69,7 @@ def _ascend(
     for _ in range(_STEPS):
         if len(active := np.flatnonzero(resting < 3)) == 0:
             break
-        found = EXACT.sensitivity(take(box.apply(campaigns, shape_follows, points), active))
+        found = method.sensitivity(take(box.apply(campaigns, shape_follows, points), active))
         own = (np.arange(len(active)), actions[active])
         higher = found.decision.regret[own] > peaks[active]
         peaks[active[higher]] = found.decision.regret[own][higher]
@@ -83,11 +89,11 @@ def _ascend(
     return peaks, peak_points
 
 
-def _search(box: Box, campaigns: Campaign, shape_follows: HostArray) -> WorstCase:
+def _search(method: Method, box: Box, campaigns: Campaign, shape_follows: HostArray) -> WorstCase:
     count, arms = campaigns.cost.shape
-    candidates, own = box.candidates(), EXACT.decide(campaigns)
+    candidates, own = box.candidates(), method.decide(campaigns)
     rows, points = np.repeat(np.arange(count), len(candidates)), np.tile(candidates, (count, 1))
-    scouted = EXACT.decide(box.apply(take(campaigns, rows), shape_follows[rows], points))
+    scouted = method.decide(box.apply(take(campaigns, rows), shape_follows[rows], points))
     status = np.where(
         own.status == Status.OK, scouted.status.reshape(count, -1).max(axis=1), own.status
     )
@@ -97,7 +103,7 @@ def _search(box: Box, campaigns: Campaign, shape_follows: HostArray) -> WorstCas
     starts = np.argsort(-scouted.regret.reshape(count, -1, arms), axis=1)[:, :_STARTS]
     rows, _, actions = (index.ravel() for index in np.indices(starts.shape))
     peaks, points = _ascend(
-        box, take(campaigns, rows), shape_follows[rows], candidates[starts.ravel()], actions
+        method, box, take(campaigns, rows), shape_follows[rows], candidates[starts.ravel()], actions
     )
     peaks, points = peaks.reshape(starts.shape), points.reshape(*starts.shape, -1)
     worst = np.take_along_axis(points, peaks.argmax(axis=1)[:, None, :, None], axis=1)[:, 0]
@@ -116,12 +122,14 @@ def _search(box: Box, campaigns: Campaign, shape_follows: HostArray) -> WorstCas
     )
 
 
-def search_box(box: Box, campaigns: Campaign, shape_follows: HostArray) -> WorstCase:
+def search_box(
+    box: Box, campaigns: Campaign, shape_follows: HostArray, method: Method = EXACT
+) -> WorstCase:
     """`worst_case` for inputs that are already checked."""
     step = max(1, _POINTS_AT_ONCE // len(box.candidates()))
     with on_the_host(), np.errstate(all="ignore"):
         parts = [
-            _search(box, *take((campaigns, shape_follows), slice(start, start + step)))
+            _search(method, box, *take((campaigns, shape_follows), slice(start, start + step)))
             for start in range(0, len(campaigns.cost), step)
         ]
     found: WorstCase = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
@@ -148,6 +156,7 @@ def worst_case(
     margin: ArrayLike = 1.0,
     lift: Lift | None = None,
     log: Collection[str] = (),
+    dtype: DTypeLike = "float64",
 ) -> WorstCase:
     """Search a box of settings by gradient, for the largest regrets and the nearest turn.
 
@@ -156,6 +165,7 @@ def worst_case(
     Args:
         ranges: `(low, high)` by name. The names are those of `sweep`.
         log: The names whose distances count in logarithms.
+        dtype: That of the regrets, as in `decide_batch`. The nearest turn is found in float64.
 
     >>> arms = Arms([[900, 900]], [[30, 45]], [[3000, 4500]])
     >>> found = worst_case(arms, Prior(1, 1, 2, 100), [0, 1], {"unit_cost": (0.5, 2)})
@@ -169,4 +179,4 @@ def worst_case(
         if name not in axes or axes[name].values.min() <= 0:
             raise InputError(f"{name!r} is in log, so it needs a range above 0.")
         axes[name] = axes[name]._replace(log=True)
-    return search_box(as_box(axes), campaigns, shape_follows)
+    return search_box(as_box(axes), campaigns, shape_follows, exact_in(dtype))

@@ -35,7 +35,9 @@ def is_cpu(mesh: Mesh) -> bool:
 
 def _memory(mesh: Mesh) -> int:
     """The least that any of the devices may use."""
-    found = (device.memory_stats() or {} for device in mesh.local_devices)
+    if mesh.is_multi_process:
+        return _UNKNOWN_MEMORY  # Every host must choose the same chunk.
+    found = (device.memory_stats() or {} for device in mesh.devices)
     return min(stats.get("bytes_limit", _UNKNOWN_MEMORY) for stats in found)
 
 

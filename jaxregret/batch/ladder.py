@@ -56,7 +56,7 @@ def climb(
     def at(resolution: Resolution, part: Campaign) -> Result:
         rows, work = len(part.cost), work_at(resolution, part)
         points = work.points * work.turns
-        if rows <= _FEW or (rows <= few and rows * points <= _SHORT_JOB):
+        if rows <= _FEW or (count <= few and rows * points <= _SHORT_JOB):
             chunk = Chunk(1, _MEDIUM_STEPS if resolution == "medium" else 1, "least")
         elif resolution == "fast":
             chunk = chunk_for(work, rows, mesh, chunk_size)._replace(effort="most")

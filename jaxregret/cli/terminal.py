@@ -16,6 +16,7 @@ from jaxregret.cli import cache
 from jaxregret.errors import InputError, quoted
 
 _PATIENCE = 1.0  # Seconds before progress shows.
+_COMPILING = "Compiling (first run only)"
 
 
 @dataclass
@@ -38,7 +39,7 @@ class Terminal(Caller):
         self._temporary: set[Path] = set()
         self._screen = threading.RLock()
         self._shown = 0  # The width of the progress line that is on the screen.
-        self._result_to_stderr = False
+        self._result_to_stderr = self._is_first_run = False
 
     def start(self, *, accelerate: bool, outputs: Iterable[Path | None] | None = ()) -> None:
         """Set JAX's options, and see that a result can be printed, unless `outputs` is None.
@@ -96,7 +97,7 @@ class Terminal(Caller):
 
     def compiling(self) -> None:
         """Let `tick` say why this run takes longer than the next will."""
-        self._steps[0].doing = "Compiling, on this first run only"
+        self._is_first_run = True
 
     def tick(self) -> None:
         """On a terminal, show how far the work is, or at least for how long it has run."""
@@ -107,9 +108,10 @@ class Terminal(Caller):
 
         step = steps[min(1, len(steps) - 1)]
         form = "{l_bar}{bar}| {elapsed}, {remaining} left" if step.total else "{desc}: {elapsed}"
+        doing = _COMPILING if self._is_first_run and not step.done else step.doing
         width = min(shutil.get_terminal_size().columns - 1, 60)
         line = tqdm.format_meter(
-            step.done, step.total, now - step.since, width, step.doing, True, bar_format=form
+            step.done, step.total, now - step.since, width, doing, True, bar_format=form
         )
         if self._screen.acquire(blocking=False):
             self._draw(line)

@@ -26,7 +26,7 @@ def cards(*memories):
         SimpleNamespace(platform="gpu", memory_stats=lambda memory=memory: {"bytes_limit": memory})
         for memory in memories
     ]
-    return SimpleNamespace(devices=devices, local_devices=devices, size=len(devices))
+    return SimpleNamespace(devices=devices, is_multi_process=False, size=len(devices))
 
 
 def campaigns(count, **options):

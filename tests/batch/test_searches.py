@@ -8,6 +8,7 @@ from jaxregret.analysis import grid
 from jaxregret.analysis.intervals import gain_intervals
 from jaxregret.analysis.methods import EXACT
 from jaxregret.batch.campaigns import as_campaigns
+from tests.compiling import no_compiling
 from tests.reference import cases, oracle
 
 
@@ -64,6 +65,20 @@ def test_a_rate_shape_from_summarize_moves_with_alpha_price_and_a_given_one_stay
         mean = (prior.alpha + arms.buyers) / (prior.alpha + prior.beta + arms.customers)
         mean *= 4 * (prior.beta_price + arms.revenue) / (rate_shape + 4 * arms.buyers - 1)
         assert_allclose(piece.decision.expected_profit[0], mean - [0, 0.1])
+
+
+def test_another_range_or_number_of_campaigns_compiles_nothing():
+    def search(count, high, **options):
+        arms = jr.Arms(*(np.tile(field, (count, 1)) for field in cases.HILLSTROM.arms))
+        return jr.worst_case(arms, *cases.HILLSTROM[1:], {"unit_cost": (0.2, high)}, **options)
+
+    search(1, 0.5)
+    with no_compiling():
+        found = search(3, 0.6)
+    # Each regret is largest at one end of the range.
+    ends = [cases.solve(*cases.HILLSTROM[:2], [0, cost])[0] for cost in (0.2, 0.6)]
+    assert_allclose(found.max_regret, [np.diag(ends)] * 3, rtol=1e-7)
+    assert_allclose(search(1, 0.6, dtype=np.float32).max_regret, [np.diag(ends)], rtol=1e-3)
 
 
 def test_the_worst_case_is_never_beaten_by_a_dense_grid():

@@ -181,6 +181,23 @@ def test_a_job_of_hours_shows_progress_outlives_a_hangup_and_stops_at_ctrl_c(
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_terminal_is_told_when_a_first_run_compiles(monkeypatch, tmp_path, capsys, is_first):
+    from jaxregret.batch.programs import compiled
+    from jaxregret.caller import called_by
+    from jaxregret.cli import terminal
+
+    monkeypatch.setattr(terminal, "_is_terminal", lambda stream: True)
+    monkeypatch.setattr(terminal, "_PATIENCE", 0)
+    for _ in range(1 if is_first else 2):
+        caller = terminal.Terminal()
+        caller.cache_folder = tmp_path
+        with called_by(caller):
+            assert compiled(lambda x: 2 * x, "double", "least")(1.5) == 3
+    caller.tick()
+    assert ("Compiling (first run only)" in capsys.readouterr().err) == is_first
+
+
 def test_the_cache_is_repaired_and_bounded(tmp_path):
     from jaxregret.cli.cache import LARGEST_CACHE
 

@@ -35,6 +35,7 @@ def density(x):
 FUNCTIONS = {
     "decide, uncertain cost": uncertain,
     "decide, lift": lambda x: jr.decide(*campaign(x), lift=lift(x)),
+    "decide, fast": lambda x: jr.decide(*campaign(x), lift=jr.Lift(*x), resolution="fast"),
     "decide_mc": lambda x: jr.decide_mc(KEY, *campaign(x), 8),
     "decide_mc, lift": lambda x: jr.decide_mc(KEY, *campaign(x), 8, lift=lift(x)),
     "gain_interval, fast": lambda x: jr.gain_interval(*campaign(x), resolution="fast"),
