@@ -25,7 +25,7 @@ from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior,
 
 Result = TypeVar("Result", Decision, Sensitivity)
 
-_FEW = 16
+_FEW, _MANY = 16, 5000  # Campaigns that get the least effort, and that are worth the most.
 _SHORT_JOB = 5e6  # Points that the least effort sums in about the time that more effort would take.
 _MEDIUM_STEPS = 4
 # As a share of the sum of the regrets.
@@ -58,11 +58,11 @@ def climb(
         points = work.points * work.turns
         if rows <= _FEW or (count <= few and rows * points <= _SHORT_JOB):
             chunk = Chunk(1, _MEDIUM_STEPS if resolution == "medium" else 1, "least")
-        elif resolution == "fast":
-            chunk = chunk_for(work, rows, mesh, chunk_size)._replace(effort="most")
         else:
             # A size that suits the first rung could be hours of work on a later one.
-            chunk = chunk_for(work, rows, mesh, chunk_size, may_grow=False)
+            chunk = chunk_for(work, rows, mesh, chunk_size, may_grow=resolution == "fast")
+            if resolution == "fast" or count > _MANY:
+                chunk = chunk._replace(effort="most")
         # What float32 has not served by now, it cannot.
         precision = np.dtype("float64") if resolution in ("fine", "finest") else dtype
         return map_campaigns(function, resolution, part, chunk, mesh, precision)
