@@ -171,10 +171,6 @@ def tables(data):
             lambda: sensitivity(*some),
             lambda: decide(*some),
         ),
-        "`sensitivity_batch` against `decide_batch`": (
-            lambda: jr.sensitivity_batch(*many),
-            lambda: jr.decide_batch(*many),
-        ),
     }
     rows = []
     for name, pair in pairs.items():

@@ -14,7 +14,7 @@ from tests.reference import cases
 
 MILLION = 1_000_000
 LEARNED = {
-    "format_version": 1,
+    "format_version": 2,
     "alpha": 4,
     "beta": 190,
     "alpha_price": 1.2,

@@ -15,9 +15,8 @@ from jaxregret.model.records import Campaign
 
 Gain = Callable[[HostArray], HostArray]
 
-_EDGES = (
-    np.sinh(np.linspace(-7.5, 7.5, 97)) / 150
-)  # Profits from the best, in the widest arm's sds.
+# Profits from the best, in the widest arm's sds.
+_EDGES = np.sinh(np.linspace(-7.5, 7.5, 97)) / 150
 
 
 def _normal_below(score: HostArray) -> HostArray:

@@ -30,7 +30,7 @@ _OPTIONS: dict[Effort, dict[str, Any]] = {
     "most": {"xla_backend_optimization_level": 3, "xla_cpu_prefer_vector_width": 512},
 }
 if jaxlib.version.__version_info__ < (0, 11):
-    # The older emitters compile up to four times as fast, and later versions have dropped them.
+    # The older emitters compile up to four times as fast, but JAX 0.12 has dropped them.
     _OLDER = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
     _OPTIONS["least"] |= _OLDER
     _OPTIONS["some"] |= _OLDER

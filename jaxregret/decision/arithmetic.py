@@ -26,6 +26,7 @@ _COSINE = [(-1) ** n / math.factorial(2 * n) for n in range(9)]
 _SINE = [(-1) ** n / math.factorial(2 * n + 1) for n in range(8)]
 # Steps fused into one loop body: more run no faster, and compile more slowly.
 _UNROLL = 16
+_AT_ONCE = 64  # Turns of a loop that an accelerator takes together. More could fill its memory.
 
 
 def polynomial(coefficients: Sequence[float] | Sequence[Array], x: Array) -> Array:
@@ -52,8 +53,8 @@ def _is_cpu() -> bool:
 
 
 def each_in_turn(function: Callable[[Any], Result], items: Any) -> Result:
-    """`vmap`, but a loop on a CPU, where it keeps the work in the cache and XLA from repeating it."""
-    return lax.map(function, items) if _is_cpu() else jax.vmap(function)(items)
+    """A loop on a CPU, where it keeps the work in the cache and XLA from repeating it; else a `vmap`."""
+    return lax.map(function, items, batch_size=None if _is_cpu() else _AT_ONCE)
 
 
 def scale(z: Array, factor: Array | np.ndarray) -> Array:

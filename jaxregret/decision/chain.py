@@ -18,9 +18,8 @@ from jaxregret.decision.lift import Kernel, saddlepoint
 from jaxregret.model.records import Prior
 
 _TRANSITIONS, _LEAPS = 10, 3
-_ANGLE = (
-    math.pi / 2 / _LEAPS
-)  # A quarter turn in all, after which a normal law has forgotten its start.
+# A quarter turn in all, after which a normal law has forgotten its start.
+_ANGLE = math.pi / 2 / _LEAPS
 _HARDEST_KICK = 2.0  # In sds. The steep side of a Gamma law would throw a chain far out.
 
 

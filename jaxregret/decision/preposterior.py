@@ -14,6 +14,7 @@ import numpy as np
 
 from jaxregret.decision.arithmetic import STIRLING, STIRLING_SHIFT, polynomial
 from jaxregret.decision.either import constant, for_each, namespace, sums_at
+from jaxregret.decision.exact.series import ratio_reach
 from jaxregret.model.arrays import AnyArray
 from jaxregret.model.conjugate import expected_profit, mean_revenue, update
 from jaxregret.model.records import Campaign, Prior
@@ -26,17 +27,6 @@ _LEVELS = 2048  # Profits on each side of the best one, at which the arms are co
 
 def _widths(nodes: AnyArray) -> AnyArray:
     return namespace(nodes).gradient(nodes, axis=-1)
-
-
-def _reach(above: AnyArray, below: AnyArray, scores: AnyArray) -> AnyArray:
-    """About how far from its mode the log of a ratio of Gamma variables lies at these scores."""
-    xp = namespace(above, below)
-
-    def of_one(shape: AnyArray, scores: AnyArray) -> AnyArray:
-        step = xp.abs(scores) / xp.sqrt(shape)
-        return xp.where(scores < 0, step + 0.375 * step**2, xp.log1p(step + 0.4 * step**2))
-
-    return xp.sign(scores) * xp.hypot(of_one(above, scores), of_one(below, -scores))
 
 
 def _rounded(x: AnyArray) -> AnyArray:
@@ -72,7 +62,7 @@ def _buyers(a: AnyArray, b: AnyArray, customers: AnyArray) -> tuple[AnyArray, An
     xp = namespace(a, customers)
     few, many = xp.minimum(a, b), xp.maximum(a, b)
     scores = xp.array([-6.0, 6.0], a.dtype)
-    logit = xp.log(few / many) + _reach(few, many, scores)
+    logit = xp.log(few / many) + ratio_reach(few, many, scores)
     expected = customers * xp.exp(-xp.logaddexp(0, -logit))
     low, high = xp.clip(_rounded(expected + scores * xp.sqrt(expected + 2)), 0, customers)
     index = xp.arange(COUNTS, dtype=a.dtype)
@@ -95,7 +85,7 @@ def future_means(belief: Prior, customers: AnyArray) -> tuple[AnyArray, AnyArray
     buyers, chances = (column[:, None] for column in _buyers(a, b, customers))
     shape = alpha_price * xp.maximum(buyers, 1)
     scores = xp.asarray(_SCORES, a.dtype)[None]
-    from_mode = _reach(shape, k, scores)
+    from_mode = ratio_reach(shape, k, scores)
     # Measured by the smaller of the two shapes, the log density keeps its digits.
     least, away = xp.minimum(shape, k), xp.where(shape < k, from_mode, -from_mode)
     log_density = least * away - (shape + k) * xp.log1p(least / (shape + k) * xp.expm1(away))

@@ -13,8 +13,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxregret.decision.arithmetic import circle_polynomial, phasor, reciprocal, scale
+from jaxregret.decision.either import namespace
 from jaxregret.decision.exact.moments import moments
 from jaxregret.decision.verdict import Law
+from jaxregret.model.arrays import AnyArray
 
 # Ways to share a normal score between the conversion rate and the price.
 _SHARES = np.radians([12.0, 45.0, 78.0])
@@ -43,16 +45,23 @@ def landmarks(law: Law, scores: Array) -> Array:
     for_rate, for_price = (
         jnp.outer(share(_SHARES).astype(scores.dtype), scores) for share in (np.cos, np.sin)
     )
-    logit = jnp.sign(for_rate) * jnp.hypot(reach(a, for_rate), reach(b, -for_rate))
+    logit = ratio_reach(a, b, for_rate)
     rate = -jnp.log1p(b / (a + b) * jnp.expm1(-logit))
     distance = jnp.max(jnp.abs(rate - reach(k, -for_price)), axis=0)
     return _centre(law) + jnp.sign(scores) * distance
 
 
-def reach(shape: Array, score: Array) -> Array:
+def reach(shape: AnyArray, score: AnyArray) -> AnyArray:
     """How far from its mode the log of a Gamma variable has fallen by `exp(-score**2 / 2)`."""
-    step = jnp.abs(score) / jnp.sqrt(shape)
-    return jnp.where(score < 0, -step - 0.375 * step**2, jnp.log1p(step + 0.4 * step**2))
+    xp = namespace(shape, score)
+    step = xp.abs(score) / xp.sqrt(shape)
+    return xp.where(score < 0, -step - 0.375 * step**2, xp.log1p(step + 0.4 * step**2))
+
+
+def ratio_reach(above: AnyArray, below: AnyArray, score: AnyArray) -> AnyArray:
+    """About the same for the ratio of Gamma variables of these two shapes."""
+    xp = namespace(above, below, score)
+    return xp.sign(score) * xp.hypot(reach(above, score), reach(below, -score))
 
 
 def _centre(law: Law) -> Array:
