@@ -4,6 +4,9 @@ They show two digits. So the changes are simply tried, with the program that mad
 first run need not wait for derivatives to compile.
 """
 
+from functools import partial
+from itertools import compress
+
 import jax
 import numpy as np
 
@@ -12,7 +15,9 @@ from jaxregret.model.arrays import HostArray
 from jaxregret.model.outcome import Outcome
 from jaxregret.model.records import Campaign
 
-_STEP = 1e-4  # As a share of the input.
+# As shares of the input. The second serves where the first is too long to be straight.
+_STEPS = 1e-4, 1e-8
+_MOST_BEND = 0.02
 
 
 def _directions(outcome: Outcome) -> dict[str, Campaign]:
@@ -48,16 +53,21 @@ def _directions(outcome: Outcome) -> dict[str, Campaign]:
     )
 
 
+def _on_both_sides(step: float, value: HostArray, *changes: HostArray) -> HostArray:
+    steps = step * np.stack(changes)
+    return value + np.concatenate([steps, -steps])
+
+
 def swings_of(outcome: Outcome, method: Method) -> dict[str, float]:
     """The slope of the regret to watch in the logarithm of each input."""
-    directions = _directions(outcome)
-
-    def tried(value: HostArray, *changes: HostArray) -> HostArray:
-        steps = _STEP * np.stack(changes)
-        return value + np.concatenate([steps, -steps])
-
-    found = method.decide(jax.tree.map(tried, outcome.campaign, *directions.values()))
-    higher, lower = found.regret[:, outcome.action_to_watch].reshape(2, -1)
-    return dict(
-        zip(directions, np.nan_to_num((higher - lower) / (2 * _STEP)).tolist(), strict=True)
-    )
+    pending, action = _directions(outcome), outcome.action_to_watch
+    swings: dict[str, float] = {}
+    for step in _STEPS:
+        tried = jax.tree.map(partial(_on_both_sides, step), outcome.campaign, *pending.values())
+        regrets = method.decide(tried).regret[:, action] - outcome.decision.regret[action]
+        higher, lower = regrets.reshape(2, -1)
+        swings |= zip(pending, np.nan_to_num((higher - lower) / (2 * step)).tolist(), strict=True)
+        is_straight = np.abs(higher + lower) <= _MOST_BEND * np.abs(higher - lower)
+        if not (pending := dict(compress(pending.items(), ~is_straight))):
+            break
+    return swings

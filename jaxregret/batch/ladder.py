@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from numbers import Integral
 from typing import TypeVar, get_args
 
 import jax
@@ -47,8 +48,8 @@ def climb(
     Up to `few` campaigns take longer to compile than to run, so they get the least effort.
     """
     mesh, dtype, count = campaign_mesh(mesh), checked_dtype(dtype), len(campaigns.cost)
-    if chunk_size is not None and chunk_size < 1:
-        raise InputError(f"chunk_size is {chunk_size}, but must be at least 1.")
+    if chunk_size is not None and not (isinstance(chunk_size, Integral) and chunk_size >= 1):
+        raise InputError(f"chunk_size is {chunk_size!r}, but must be a whole number from 1.")
     if campaigns.cost_sd is not None and (known := ~campaigns.cost_sd.any(axis=1)).any():
         solve = partial(climb, function, chunk_size=chunk_size, mesh=mesh, dtype=dtype, few=few)
         return _apart(solve, campaigns, known)
@@ -65,7 +66,11 @@ def climb(
                 chunk = chunk._replace(effort="most")
         # What float32 has not served by now, it cannot.
         precision = np.dtype("float64") if resolution in ("fine", "finest") else dtype
-        return map_campaigns(function, resolution, part, chunk, mesh, precision)
+        found = map_campaigns(function, resolution, part, chunk, mesh, precision)
+        if precision != dtype:
+            regret, error = _decision_of(found).regret, _decision_of(found).error
+            error += np.finfo(dtype).eps * regret.max(axis=1, where=np.isfinite(regret), initial=0)
+        return found
 
     if count == 0:
         one = jax.tree.map(lambda leaf: np.ones((1, *leaf.shape[1:])), campaigns)
@@ -124,12 +129,19 @@ def _apart(solve: Callable[[Campaign], Result], campaigns: Campaign, known: Host
     )
 
 
+def _decision_of(result: Decision | Sensitivity) -> Decision:
+    return result if isinstance(result, Decision) else result.decision
+
+
 def _unfinished(result: Decision | Sensitivity, dtype: np.dtype) -> HostArray:
-    decision = result if isinstance(result, Decision) else result.decision
+    decision = _decision_of(result)
     total = sum(decision.regret.T)
     if np.isinf(total).any():
         total = decision.regret.sum(axis=1, where=np.isfinite(decision.regret))
     loose = decision.error > _WANTED_ERRORS[dtype.name] * total
+    if dtype == np.float32 and isinstance(result, Sensitivity) and result.lift is not None:
+        # Under a lift, float32 gives NaN for a derivative that rounding would swamp.
+        loose |= np.isnan(result.lift.sd[:, 0]) & (decision.status == Status.OK)
     return np.asarray(loose | (decision.status == Status.IMPRECISE))
 
 

@@ -43,10 +43,3 @@ def for_each(function: Callable[..., Any], *arguments: Any) -> Any:
     leaves, structure = jax.tree.flatten(arguments)
     results = [function(*jax.tree.unflatten(structure, row)) for row in zip(*leaves, strict=True)]
     return jax.tree.map(lambda *rows: np.stack(rows), *results)
-
-
-def sums_at(places: AnyArray, values: AnyArray, length: int) -> AnyArray:
-    """The sum of the values at each place."""
-    if _in_jax(places, values):
-        return jnp.zeros(length, values.dtype).at[places].add(values)
-    return np.bincount(places, values, length)

@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jaxregret.decision.arithmetic import STIRLING, STIRLING_SHIFT, polynomial
-from jaxregret.decision.either import constant, for_each, namespace, sums_at
+from jaxregret.decision.either import constant, for_each, namespace
 from jaxregret.decision.exact.series import ratio_reach
 from jaxregret.model.arrays import AnyArray
 from jaxregret.model.conjugate import expected_profit, mean_revenue, update
@@ -22,7 +22,6 @@ from jaxregret.model.records import Campaign, Prior
 COUNTS = 160  # Numbers of new buyers. Where they can be more, they are thinned.
 _SCORES = np.linspace(-5.5, 5.5, 64)
 _HEAVY = 4.0  # Below this rate shape, the mean beyond the last node counts.
-_LEVELS = 2048  # Profits on each side of the best one, at which the arms are compared.
 
 
 def _widths(nodes: AnyArray) -> AnyArray:
@@ -102,29 +101,22 @@ def net_value(gain: AnyArray, profit: AnyArray, sizes: AnyArray, audience: AnyAr
     return (audience - sizes.sum(-1)) * gain - ((profit.max() - profit) * sizes).sum(-1)
 
 
-def _on_levels(leads: AnyArray, chances: AnyArray) -> tuple[AnyArray, AnyArray]:
-    """Shared levels that crowd around 0, and each arm's chance at them, from `[arms, points]`.
+def _expected_upset(profits: AnyArray, chances: AnyArray, is_rival: AnyArray) -> AnyArray:
+    """How far the best rival is expected to exceed the one other arm, from `[arms, points]`.
 
-    A point is split between its two neighbours so that its mean stays. That is far quicker than a
-    sort, and its error is of second order in the spacing.
+    Each tail is summed from its own end, or a far one would magnify a rounding. The rivals' product
+    is a running sum of logarithms, so the work grows with the arms and not with their square.
     """
-    xp = namespace(leads)
-    fixed, weights = constant(leads), constant(chances)
-    spread = xp.sum(weights * xp.abs(fixed - xp.sum(weights * fixed, 1, keepdims=True)), 1)
-    farthest = xp.max(xp.abs(fixed)) + 1e-20
-    width = 1e-3 * xp.max(spread) + 1e-12 * farthest
-    step = xp.log1p(farthest / width) / _LEVELS
-    places = xp.arange(-_LEVELS, _LEVELS + 1, dtype=leads.dtype)
-    levels = xp.sign(places) * width * xp.expm1(step * xp.abs(places))
-
-    place = _LEVELS + xp.sign(fixed) * xp.log(1 + xp.abs(fixed) / width) / step
-    lower = xp.clip(place.astype(xp.int32), 0, 2 * _LEVELS - 1)
-    rising = chances * (leads - levels[lower]) / xp.diff(levels)[lower]
-
-    def gathered(lower: AnyArray, staying: AnyArray, rising: AnyArray) -> AnyArray:
-        return sums_at(lower, staying, len(levels)) + sums_at(lower + 1, rising, len(levels))
-
-    return levels, for_each(gathered, lower, chances - rising, rising)
+    xp = namespace(profits)
+    falling = xp.argsort(-profits, axis=1)
+    profits, chances = (xp.take_along_axis(x, falling, axis=1) for x in (profits, chances))
+    above = xp.minimum(xp.cumsum(chances, axis=1), 1 - xp.finfo(chances.dtype).eps)
+    drops = xp.diff(xp.log1p(-xp.pad(above, ((0, 0), (1, 0)))), axis=1)
+    own, drops = xp.where(is_rival[:, None], 0, chances), xp.where(is_rival[:, None], drops, 0)
+    rising = xp.argsort(profits.ravel())
+    profits, own, drops = (x.ravel()[rising] for x in (profits, own, drops))
+    rival_above = -xp.expm1(xp.cumsum(drops[:0:-1])[::-1])
+    return xp.sum(xp.diff(profits) * xp.cumsum(own[:-1]) * rival_above)
 
 
 def value_of_sample(
@@ -138,14 +130,7 @@ def value_of_sample(
     means, chances = for_each(future, post, customers)
     profit = expected_profit(campaign)
     is_rival = xp.arange(len(profit)) != xp.argmax(profit)
-    leads = (
-        campaign.margin * means - (campaign.cost + xp.sum(xp.where(is_rival, 0, profit)))[:, None]
-    )
-    levels, mass = _on_levels(leads, chances)
-    # Each tail is summed from its own end, or a far one would magnify a rounding.
-    best_below = xp.cumsum(xp.sum(xp.where(is_rival[:, None], 0, mass[:, :-1]), axis=0))
-    above = xp.cumsum(mass[:, :0:-1], axis=1)[:, ::-1]
-    rival_above = 1 - xp.prod(xp.where(is_rival[:, None], 1 - above, 1), axis=0)
+    profits = campaign.margin * means - campaign.cost[:, None]
     unseen = campaign.margin * (mean_revenue(post) - xp.sum(means * chances, axis=1))
     tails = xp.sum(xp.where(is_rival & (post.rate_shape < _HEAVY), xp.maximum(unseen, 0), 0))
-    return xp.sum(xp.diff(levels) * best_below * rival_above) + tails
+    return _expected_upset(profits, chances, is_rival) + tails

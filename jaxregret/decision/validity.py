@@ -18,7 +18,8 @@ def validity(campaign: Campaign) -> Array:
     priors = _all_positive(jax.tree.leaves(campaign.prior))
     data = jnp.all(is_possible(campaign.arms))
     if campaign.active is not None:
-        data &= jnp.count_nonzero(campaign.active) >= 2
+        data &= jnp.all((campaign.active == 0) | (campaign.active == 1))
+        data &= jnp.sum(campaign.active) >= 2
     if campaign.cost_sd is not None:
         money &= jnp.all((campaign.cost_sd >= 0) & (campaign.cost_sd < jnp.inf))
     if campaign.lift is not None:

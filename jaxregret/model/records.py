@@ -128,7 +128,8 @@ _MESSAGES = {
     Status.OK: "ok",
     Status.INVALID_DATA: (
         "the data must be finite, with 0 <= buyers <= customers, "
-        "a revenue that is not negative and is 0 without buyers, and two active arms or more"
+        "a revenue that is not negative and is 0 without buyers, "
+        "and any mask true or false for each arm, and true for two or more"
     ),
     Status.INVALID_PRIOR: (
         "every prior must be finite and, but for the lift's mean, above 0, "

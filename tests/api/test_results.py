@@ -246,3 +246,22 @@ def test_types_tell_the_truth(write):
     found = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False).stdout
     refused = {at for at, line in enumerate(TYPED.splitlines(), 1) if line.endswith("# refused")}
     assert set(map(int, re.findall(r"program.py:(\d+): error", found))) == refused, found
+
+
+@pytest.mark.parametrize(
+    ("customers", "buyers", "revenue", "changes", "name"),
+    [
+        (1e11, (1e9, 2e9), (1e11, 2e11), {"unit_cost": 0.99975}, "unit_cost"),
+        (300, (0, 1), (0, 50), {"unit_cost": 0.01, "alpha_price": 1.0001}, "alpha_price"),
+    ],
+)
+def test_the_explained_slope_is_the_derivative_where_a_regret_bends_sharply(
+    customers, buyers, revenue, changes, name
+):
+    test = {"alpha": 1, "beta": 100, "alpha_price": 1.2, "beta_price": 115} | changes
+    for arm, count, total in zip(("control", "test"), buyers, revenue, strict=True):
+        test |= {f"n_{arm}": customers, f"conversions_{arm}": {"buyers": count, "revenue": total}}
+    result = jr.analyze(test)
+    slope = result.to_dict()["sensitivity"][result.best_action][name]
+    elasticity = abs(slope * test[name] / result.regret[result.best_action])
+    assert re.search(rf"most is {name}: .* by {re.escape(f'{elasticity:.2g}')}%", result.explain())

@@ -15,7 +15,8 @@ from jaxregret.analysis.methods import EXACT
 from jaxregret.batch.campaigns import as_campaigns
 from jaxregret.model.conjugate import update
 from tests.decision.plain import COST, KEY, PRIOR, THREE
-from tests.reference import extended
+from tests.reference import cases, extended
+from tests.reference.cases import HILLSTROM
 
 KINDS = {
     "plain": (False, False),
@@ -28,12 +29,12 @@ KINDS = {
 def padded(kind):
     """The keywords of `decide_batch` for the stored cases of a kind, and their answers."""
     has_lift, is_uncertain = KINDS[kind]
-    cases = [
+    chosen = [
         case
         for case in extended.load()
         if ("lift" in case["inputs"], "cost_sd" in case["inputs"]) == KINDS[kind]
     ]
-    given = [case["inputs"] for case in cases]
+    given = [case["inputs"] for case in chosen]
     counts = np.array([len(one["cost"]) for one in given])
     active = np.arange(counts.max()) < counts[:, None]
 
@@ -61,7 +62,7 @@ def padded(kind):
             mean, *(np.array([lift[name] for lift in lifts], float) for name in jr.Lift._fields[1:])
         )
     figures = "regret", "prob_best", "expected_profit"
-    return inputs, [table(case[name] for case in cases) for name in figures]
+    return inputs, [table(case[name] for case in chosen) for name in figures]
 
 
 def each(function, inputs, **static):
@@ -114,6 +115,12 @@ def test_float32_on_the_host_keeps_its_own_tolerance():
         jr.decide_batch(**inputs, dtype="float16")
 
 
+def test_what_float32_cannot_serve_is_done_again_and_its_error_counts_the_last_rounding():
+    arms = jr.Arms(*(field[None] for field in HILLSTROM.arms))
+    found = jr.decide_batch(arms, HILLSTROM.prior, 1e4 + HILLSTROM.cost, dtype="float32")
+    assert np.abs(found.regret[0] - cases.solve(*HILLSTROM)[0]).max() <= found.error[0] < 1e-7
+
+
 @pytest.mark.parametrize("kind", ["plain", "lift and uncertain cost"])
 def test_derivatives_are_those_of_the_values_and_0_for_a_masked_arm(x64, kind):
     inputs, _ = padded(kind)
@@ -164,10 +171,12 @@ def test_a_masked_arm_changes_no_figure_of_the_other_methods(x64, function, lift
     assert not np.isfinite(found[~active]).any()
 
 
-def test_a_masked_control_and_too_few_active_arms():
-    arms = jr.Arms(*(np.tile(field, (2, 1)) for field in THREE))
-    found = jr.decide_batch(arms, PRIOR, COST, active=[[0, 1, 1], [0, 0, 1]])
+def test_a_masked_control_and_masks_that_make_no_sense():
+    arms = jr.Arms(*(np.tile(field, (4, 1)) for field in THREE))
+    found = jr.decide_batch(
+        arms, PRIOR, COST, active=[[0, 1, 1], [0, 0, 1], [1, 1, np.nan], [0, 1, 2]]
+    )
     rest = {"prior": PRIOR._asdict(), "cost": COST[1:], "margin": 1}
     expected = extended.solve(rest | {name: x[1:] for name, x in THREE._asdict().items()})
     assert_allclose(found.regret[0, 1:], expected.regret, rtol=1e-6)
-    assert found.status.tolist() == [jr.Status.OK, jr.Status.INVALID_DATA]
+    assert found.status.tolist() == [jr.Status.OK, *[jr.Status.INVALID_DATA] * 3]

@@ -12,7 +12,7 @@ from jaxregret.analysis.sizing import size_test
 from jaxregret.batch.campaigns import as_campaigns, take
 from jaxregret.decision.drift import comparable_sizes
 from jaxregret.decision.preposterior import net_value, value_of_sample
-from jaxregret.model.conjugate import expected_profit, update
+from jaxregret.model.conjugate import expected_profit, mean_revenue, update
 from tests.compiling import no_compiling
 from tests.decision.plain import COST, PRIOR, THREE, draw
 from tests.reference.cases import HILLSTROM
@@ -63,6 +63,20 @@ def test_the_value_without_drift_is_that_of_a_plain_simulation(x64, sizes, spars
     gains = simulated_test(np.random.default_rng(0), arms, prior, COST, np.array(sizes), 1_500_000)
     found = value_of_sample(one_campaign(arms, prior, COST), np.array(sizes, float))
     assert found == pytest.approx(gains.mean(), abs=3 * stats.sem(gains) + 5e-3 * gains.mean())
+
+
+@pytest.mark.parametrize("shape", [1.00005, 1.001])
+def test_a_mean_that_is_all_tail_does_not_blur_the_comparison(x64, shape):
+    # The control's mean is in the thousands until someone buys. The rival's stays below 1.
+    arms = jr.Arms(*np.array([[300, 300], [0, 1], [0, 50.0]]))
+    prior, rng, sizes = jr.Prior(1, 100, shape, 115), np.random.default_rng(0), [16_000, 400]
+    rate, price = draw(rng, arms, prior, 400_000)
+    buyers = rng.binomial(sizes, rate)
+    seen = sizes, buyers, rng.gamma(shape * buyers) * price / shape
+    after = mean_revenue(update(jr.Arms(*map(np.add, arms, seen)), prior))
+    gains = np.maximum(after[:, 1] - after[:, 0], 0)
+    found = value_of_sample(one_campaign(arms, prior, np.zeros(2)), np.array(sizes, float))
+    assert found == pytest.approx(gains.mean(), abs=3 * stats.sem(gains) + 0.01 * gains.mean())
 
 
 def test_the_chosen_sizes_beat_their_neighbours_and_a_runaway_winner_needs_no_test(x64):
