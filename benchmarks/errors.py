@@ -21,6 +21,8 @@ from jaxregret.decision.verdict import work_out
 ROOM = 2
 # An estimate above this sends a campaign to the next resolution, so it need not be right.
 USEFUL = 1e-4
+# The factors in use, none, and each alone.
+TRIED = np.vstack([safety.FACTORS, np.zeros(len(safety.FACTORS)), np.eye(len(safety.FACTORS))])
 COUNTS = {
     Kind(2): 30_000,
     Kind(3): 10_000,
@@ -35,38 +37,35 @@ COUNTS = {
 }
 
 
-def _figures(question, resolution):
-    campaign, factors = question
-    with patch.object(safety, "FACTORS", safety.Factors(*factors)):
-        decision, found = work_out(campaign, method_at(resolution))
-    return decision.regret, decision.prob_best, decision.error, found.prob_error
+def _figures(campaign, resolution):
+    """The regrets and chances, and their errors' estimates with each row of `TRIED` as the factors."""
+
+    def with_factors(factors):
+        with patch.object(safety, "FACTORS", safety.Factors(*factors)):
+            decision, found = work_out(campaign, method_at(resolution))
+        return decision.regret, decision.prob_best, decision.error, found.prob_error
+
+    regret, chances, *estimates = jax.vmap(with_factors)(TRIED)
+    return regret[0], chances[0], *estimates
 
 
-def figures(campaigns, resolution, factors):
-    question = campaigns, np.tile(factors, (len(campaigns.cost), 1))
-    return map_campaigns(_figures, resolution, question, Chunk(4, 5), campaign_mesh(None))
+def figures(campaigns, resolution):
+    return map_campaigns(_figures, resolution, campaigns, Chunk(4, 5), campaign_mesh(None))
 
 
 def measure(campaigns, resolution, truth):
     """The errors beyond the truth's own, and each one's estimate as `fixed + signs @ factors`."""
-    regret, chances, *doubts = truth
+    (regret, chances, *doubts), found = truth, figures(campaigns, resolution)
     total = regret.sum(axis=1)
-
-    def estimates(factors):
-        _, _, of_regret, of_chance = figures(campaigns, resolution, factors)
-        return np.r_[of_regret / total, of_chance]
-
-    found = figures(campaigns, resolution, np.array(safety.FACTORS))
     errors = np.r_[
-        (np.abs(found[0] - regret).max(axis=1) - doubts[0]) / total,
-        np.abs(found[1] - chances).max(axis=1) - doubts[1],
+        (np.abs(found[0] - regret).max(axis=1) - doubts[0][:, 0]) / total,
+        np.abs(found[1] - chances).max(axis=1) - doubts[1][:, 0],
     ]
-    fixed = estimates(np.zeros(len(safety.FACTORS)))
-    with np.errstate(invalid="ignore"):
-        signs = np.array([estimates(one) - fixed for one in np.eye(len(safety.FACTORS))]).T
-        # A campaign counts if it could be accepted, which takes both of its estimates.
-        useful = (fixed + signs @ safety.FACTORS < USEFUL).reshape(2, -1).all(axis=0)
-    return [values[np.tile(useful, 2)] for values in (errors, fixed, signs)]
+    estimates = np.r_[found[2] / total[:, None], found[3]]
+    # A campaign counts if it could be accepted, which takes both of its estimates.
+    useful = np.tile((estimates[:, 0] < USEFUL).reshape(2, -1).all(axis=0), 2)
+    estimates = estimates[useful]
+    return errors[useful], estimates[:, 1], estimates[:, 2:] - estimates[:, 1:2]
 
 
 def fit(errors, fixed, signs):
@@ -81,7 +80,7 @@ def tables(data):
     measured = {resolution: [] for resolution in ("fast", "medium", "standard")}
     for seed, (kind, count) in enumerate(COUNTS.items()):
         campaigns = simulate(kind, count, awkward=True, seed=seed)
-        truth = figures(campaigns, "fine", np.array(safety.FACTORS))
+        truth = figures(campaigns, "fine")
         for resolution, parts in measured.items():
             parts.append(measure(campaigns, resolution, truth))
         jax.clear_caches()

@@ -108,13 +108,13 @@ def _expected_upset(profits: AnyArray, chances: AnyArray, is_rival: AnyArray) ->
     is a running sum of logarithms, so the work grows with the arms and not with their square.
     """
     xp = namespace(profits)
-    falling = xp.argsort(-profits, axis=1)
-    profits, chances = (xp.take_along_axis(x, falling, axis=1) for x in (profits, chances))
-    above = xp.minimum(xp.cumsum(chances, axis=1), 1 - xp.finfo(chances.dtype).eps)
-    drops = xp.diff(xp.log1p(-xp.pad(above, ((0, 0), (1, 0)))), axis=1)
+    rising = xp.argsort(profits, axis=1)
+    profits, chances = (xp.take_along_axis(x, rising, axis=1) for x in (profits, chances))
+    above = xp.minimum(xp.cumsum(chances[:, ::-1], axis=1), 1 - xp.finfo(chances.dtype).eps)
+    drops = xp.diff(xp.log1p(-xp.pad(above, ((0, 0), (1, 0)))), axis=1)[:, ::-1]
     own, drops = xp.where(is_rival[:, None], 0, chances), xp.where(is_rival[:, None], drops, 0)
-    rising = xp.argsort(profits.ravel())
-    profits, own, drops = (x.ravel()[rising] for x in (profits, own, drops))
+    merged = xp.argsort(profits.ravel(), stable=True)  # It only has to merge the sorted rows.
+    profits, own, drops = (x.ravel()[merged] for x in (profits, own, drops))
     rival_above = -xp.expm1(xp.cumsum(drops[:0:-1])[::-1])
     return xp.sum(xp.diff(profits) * xp.cumsum(own[:-1]) * rival_above)
 
