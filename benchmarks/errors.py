@@ -21,6 +21,7 @@ from jaxregret.decision.verdict import work_out
 ROOM = 2
 # An estimate above this sends a campaign to the next resolution, so it need not be right.
 USEFUL = 1e-4
+ROUNDING = 1e-13  # Of a chance.
 # The factors in use, none, and each alone.
 TRIED = np.vstack([safety.FACTORS, np.zeros(len(safety.FACTORS)), np.eye(len(safety.FACTORS))])
 COUNTS = {
@@ -59,11 +60,13 @@ def measure(campaigns, resolution, truth):
     total = regret.sum(axis=1)
     errors = np.r_[
         (np.abs(found[0] - regret).max(axis=1) - doubts[0][:, 0]) / total,
-        np.abs(found[1] - chances).max(axis=1) - doubts[1][:, 0],
+        np.abs(found[1] - chances).max(axis=1) - doubts[1][:, 0] - ROUNDING,
     ]
     estimates = np.r_[found[2] / total[:, None], found[3]]
     # A campaign counts if it could be accepted, which takes both of its estimates.
     useful = np.tile((estimates[:, 0] < USEFUL).reshape(2, -1).all(axis=0), 2)
+    # The panels' chances have a loose tolerance, and an estimate without a factor to fit.
+    useful[len(total) :] &= resolution != "standard"
     estimates = estimates[useful]
     return errors[useful], estimates[:, 1], estimates[:, 2:] - estimates[:, 1:2]
 
@@ -88,9 +91,9 @@ def tables(data):
     for resolution, parts in measured.items():
         errors, fixed, signs = map(np.concatenate, zip(*parts, strict=True))
         worst = np.max(errors / (fixed + signs @ safety.FACTORS))
-        rows.append((f"`{resolution}`", f"{len(errors) // 2:,}", f"{worst:.2f}"))
+        rows.append((f"`{resolution}`", f"{len(errors):,}", f"{worst:.2f}"))
         everything += parts
-    yield ("Resolution", "Campaigns", "Largest error over its estimate"), rows
+    yield ("Resolution", "Estimates", "Largest error over its estimate"), rows
     fitted = fit(*map(np.concatenate, zip(*everything, strict=True)))
     yield (
         ("Factor", "In use", "Fitted"),
