@@ -89,6 +89,32 @@ def costs(rng, count=800, activity=1.0):
     }
 
 
+def running_test(rng, count=4000):
+    """Customers who enter over five days, and their orders from 60 days before to day 10 of the test.
+
+    The e-mail brings next to no revenue over 30 days. It only makes people buy sooner.
+    """
+    first, mailed = np.datetime64("2026-03-02"), rng.random(count) < 0.5
+    entry, keen = rng.integers(0, 5, count), rng.gamma(0.3, 1 / 0.3, count)
+    before, after = (np.repeat(np.arange(count), rng.poisson(n * keen)) for n in (0.6, 0.4))
+    delay = rng.exponential(np.where(mailed[after], 2.5, 7))
+    who = np.r_[before, after]
+    day = entry[who] + np.r_[-rng.integers(1, 61, len(before)), delay.astype(int)]
+    seen = np.flatnonzero(day < 10)
+    seen = seen[np.argsort(day[seen], kind="stable")]
+    assigned = {
+        "customer_id": np.arange(1, count + 1),
+        "group": np.where(mailed, "mail", "control"),
+        "assigned_at": first + entry,
+    }
+    amounts = rng.gamma(4, 10, len(seen)).round(2)
+    return assigned, {
+        "customer_id": who[seen] + 1,
+        "ordered_at": first + day[seen],
+        "total": amounts,
+    }
+
+
 def write(path, table):
     with path.open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
@@ -106,3 +132,5 @@ if __name__ == "__main__":
         write(
             folder / f"{name}.csv", {key: values for key, values in table.items() if key != "cost"}
         )
+    for name, table in zip(("assigned", "orders"), running_test(rng), strict=True):
+        write(folder / f"{name}.csv", table)

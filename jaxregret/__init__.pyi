@@ -33,6 +33,8 @@ from jaxregret.cost.results import Estimate as Estimate
 from jaxregret.cost.results import Holdout as Holdout
 from jaxregret.cost.results import ModelForm as ModelForm
 from jaxregret.decision.decide import decide as decide
+from jaxregret.decision.delay import Delay as Delay
+from jaxregret.decision.delay import delay_posterior as delay_posterior
 from jaxregret.decision.information import value_of_test as value_of_test
 from jaxregret.decision.interval import gain_interval as gain_interval
 from jaxregret.decision.monte_carlo import decide_mc as decide_mc
@@ -45,6 +47,7 @@ from jaxregret.decision.sensitivity import sensitivity as sensitivity
 from jaxregret.errors import InputError as InputError
 from jaxregret.files.schema import input_schema as input_schema
 from jaxregret.model.outcome import Check as Check
+from jaxregret.model.outcome import Waiting as Waiting
 from jaxregret.model.outcome import WorstCase as WorstCase
 from jaxregret.model.records import Arms as Arms
 from jaxregret.model.records import Cost as Cost

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-PARTS = ("defaults", "learned", "segments", "plans", "costs")
+PARTS = ("defaults", "learned", "segments", "running", "plans", "costs")
 
 
 def tables(data):

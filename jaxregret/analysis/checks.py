@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxregret.analysis.methods import EXACT
+from jaxregret.analysis.timing import timing_checks
 from jaxregret.errors import chance, quoted
 from jaxregret.model import strata
 from jaxregret.model.arrays import HostArray
@@ -47,6 +48,7 @@ def findings(experiment: Experiment, decision: Decision[HostArray]) -> list[Find
             *_price_spread(experiment, arms),
             *_prior_conflict(experiment, arms),
             *_prior_decides(experiment, arms, best),
+            *_in_time(experiment.observed),
             Finding(
                 "assumed_spread", experiment.shape_is_guess, partial(_shapes, experiment, best)
             ),
@@ -74,12 +76,33 @@ def as_column(found: Sequence[Finding], count: int) -> Coded:
     return Coded(codes, texts)
 
 
+def _in_time(observed: Observed) -> Iterator[Finding]:
+    """The checks on dated orders."""
+    campaigns = np.arange(len(observed.rows))
+    for at, course in enumerate(observed.courses):
+        for check, message in timing_checks(course, observed.actions.names):
+            yield Finding(check, campaigns == at, partial(str, message))
+    yield Finding(
+        "earlier_spend",
+        np.full(len(campaigns), observed.differed_before),
+        lambda: (
+            "The arms' spend before the test differs far beyond chance, so it is not used. Check "
+            "that the arms were drawn at random, and that the test began no earlier than its dates say."
+        ),
+    )
+
+
 def _one_order(experiment: Experiment, best: HostArray) -> Iterator[Finding]:
     """The best action changes without an arm's largest order, or that order is most of its variance."""
     observed, campaigns = experiment.observed, experiment.campaigns
     if observed.largest is None:
         return
     (customers, buyers, revenue), largest = campaigns.arms, np.nan_to_num(observed.largest)
+    real = observed.real
+    # What one real buyer and one unit of real revenue count for, where the arms are effective ones.
+    per_buyer = np.nan_to_num(buyers / real.buyers, nan=1)
+    per_unit = np.nan_to_num(revenue / real.revenue, nan=1)
+    squares = observed.revenue_squares * per_buyer / per_unit**2
 
     def message(arm: int, other: int) -> str:
         order = largest[0, arm]
@@ -87,7 +110,7 @@ def _one_order(experiment: Experiment, best: HostArray) -> Iterator[Finding]:
             f"the result: without it {quoted(observed.actions.names[other])} is best"
             if other not in (best[0], -1)
             else "how large and how sure the gain is: it is "
-            f"{order / max(revenue[0, arm], order):.0%} of that arm's revenue and most of its variance"
+            f"{order / max(real.revenue[0, arm], order):.0%} of that arm's revenue and most of its variance"
         )
         cap = ", or set a cap," if observed.takes_cap else ","
         return (
@@ -97,11 +120,13 @@ def _one_order(experiment: Experiment, best: HostArray) -> Iterator[Finding]:
 
     for arm in np.flatnonzero((largest > 0).any(axis=0)).tolist():
         order = np.where(np.arange(largest.shape[1]) == arm, largest, 0)
-        left = np.maximum(buyers - (order > 0), 0)
-        without = Arms(customers, left, np.maximum(revenue - order, 0) * (left > 0))
+        left = np.maximum(buyers - per_buyer * (order > 0), 0)
+        without = Arms(customers, left, np.maximum(revenue - per_unit * order, 0) * (left > 1e-9))
         other = EXACT.decide(campaigns._replace(arms=without)).best
-        dominates = largest[:, arm] ** 2 > observed.revenue_squares[:, arm] / 2
-        fires = ((other != best) & (other >= 0)) | (dominates & (buyers[:, arm] >= _ENOUGH_BUYERS))
+        dominates = largest[:, arm] ** 2 > squares[:, arm] / 2
+        fires = ((other != best) & (other >= 0)) | (
+            dominates & (real.buyers[:, arm] >= _ENOUGH_BUYERS)
+        )
         yield Finding("one_order", fires, partial(message, arm, other[0]))
 
 
@@ -225,6 +250,13 @@ def split(customers: HostArray, planned: HostArray) -> Iterator[Check]:
             f"The arms are split {seen}, not {meant} as planned ({odds}). Find out how customers "
             "were lost or assigned before trusting the result.",
         )
+
+
+def whole_test(observed: Observed) -> Iterator[Finding]:
+    """The checks on all segments' dated orders, which see what each alone is too small to show."""
+    for check, fires, message in () if observed.whole is None else _in_time(observed.whole):
+        if fires.any() and (check == "earlier_spend" or not observed.are_tests):
+            yield Finding(check, np.ones(len(observed.rows), bool), message)
 
 
 def uneven_segments(observed: Observed) -> Iterator[Finding]:

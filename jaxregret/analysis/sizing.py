@@ -23,7 +23,7 @@ from jaxregret.decision.preposterior import future_means, net_value, value_of_sa
 from jaxregret.decision.rehearsal import Account, accounts_of, simulated_gains
 from jaxregret.decision.sampling import Draws, coupled_sample
 from jaxregret.errors import InputError
-from jaxregret.model.arrays import HostArray
+from jaxregret.model.arrays import ArrayLike, HostArray
 from jaxregret.model.conjugate import mean_conversion_rate, mean_revenue, update
 from jaxregret.model.outcome import Sizing
 from jaxregret.model.records import Campaign, Decision, Prior
@@ -71,12 +71,14 @@ def _simulated_gain(
 class _Tests:
     """The further tests that one campaign could run. A design is their `[arms]` sizes."""
 
-    def __init__(self, campaign: Campaign, decision: Decision, audience: float) -> None:
-        self._campaign, self.audience = campaign, audience
+    def __init__(
+        self, campaign: Campaign, decision: Decision, audience: float, worth: ArrayLike
+    ) -> None:
+        self._campaign, self.audience, self._worth = campaign, audience, np.asarray(worth)
         self._profit, self._best = decision.expected_profit, decision.best
 
     def _gains(self, gain: Gain, designs: HostArray) -> HostArray:
-        return gain(comparable_sizes(self._campaign, self._profit, designs).round())
+        return gain(comparable_sizes(self._campaign, self._profit, designs * self._worth).round())
 
     def values(self, gain: Gain, designs: HostArray, factor: float = 1.0) -> HostArray:
         """Each design's net value at `factor` times its gain. One arm alone is no test."""
@@ -170,13 +172,29 @@ def _coupled(
     return searched(range(_MORE_SEEDS)) if _NOISY * value < error < value / 2 else found
 
 
-def size_test(campaign: Campaign, decision: Decision, audience: float) -> Sizing:
-    """The best further test for one NumPy campaign. Its customers come out of the audience."""
+def gain_from(campaign: Campaign, decision: Decision, customers: HostArray) -> float:
+    """What so many more customers at today's level would add to the best expected profit."""
+    campaign = campaign._replace(cost_sd=None)
+    if campaign.lift is None:
+        return float(value_of_sample(campaign, customers))
+    return fmean(
+        _simulated_gain(campaign, decision.best, seed, _truths(campaign, seed)[0], customers)
+        for seed in range(_MORE_SEEDS)
+    )
+
+
+def size_test(
+    campaign: Campaign, decision: Decision, audience: float, worth: ArrayLike = 1
+) -> Sizing:
+    """The best further test for one NumPy campaign. Its customers come out of the audience.
+
+    With covariates, each is `worth` more than one of the campaign's own.
+    """
     if (arms := len(campaign.cost)) > _MOST_ARMS:
         raise InputError(f"A test can be sized for up to {_MOST_ARMS} arms, and this has {arms}.")
     campaign = campaign._replace(cost_sd=None)  # It changes no figure here, only the programs.
     method = _independent if campaign.lift is None else _coupled
-    sizes, value, error = method(_Tests(campaign, decision, audience), campaign, decision)
+    sizes, value, error = method(_Tests(campaign, decision, audience, worth), campaign, decision)
     perfect = float(decision.regret[decision.best] * audience)
     if value <= max(2 * error, _TRIVIAL * decision.regret.sum() * audience):
         return Sizing(np.zeros(arms, np.int64), 0.0, float(error), perfect)

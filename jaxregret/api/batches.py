@@ -31,7 +31,7 @@ class Batch(Rows, Sweepable):
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Segments(Batch):
-    """A row for each segment of one test. `checks` holds those on the arms' shares that fired."""
+    """A row for each segment of one test. `checks` holds those that fired for the whole of it."""
 
     checks: tuple[Check, ...]
     _assumptions: Assumptions
@@ -68,6 +68,7 @@ def _answer(
         found = details_of(experiment.campaigns, decision, EXACT)
         slopes = slopes_of(experiment.campaigns, experiment.shape_follows, EXACT)
         columns |= rows.detail_columns(experiment, decision, found, slopes)
+        columns |= rows.window_columns(observed)
         columns |= rows.shape_columns(decision, checks.at_other_shapes(experiment))
     fired = [*checks.findings(experiment, decision), *shared]
     columns["checks"] = checks.as_column(fired, len(decision.best))
@@ -86,11 +87,11 @@ def decide_segments(
     """Decide each segment. Their rows are few, so they are kept even where they are written."""
     experiment = experiments.segments(observed, assumptions)
 
-    from jaxregret.analysis.checks import as_checks, uneven_segments
+    from jaxregret.analysis.checks import as_checks, uneven_segments, whole_test
 
-    uneven = list(uneven_segments(observed))
-    checks = told([*split_checks(experiment, planned), *as_checks(uneven)])
-    decision, piece = _answer(experiment, details, uneven)
+    shared = [*uneven_segments(observed), *whole_test(observed)]
+    checks = told([*split_checks(experiment, planned), *as_checks(shared)])
+    decision, piece = _answer(experiment, details, shared)
     fields = gather([piece], piece.rows, output)
     fields["_kept"] = [piece.columns]
     return Segments(

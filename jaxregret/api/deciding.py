@@ -115,7 +115,11 @@ def analyze(
         orders_sheet: Its sheet, where it is a workbook with several.
         assigned_at, ordered_at: The columns of dates, where their names are not usual. Orders from
             before a customer's assignment do not count. `assigned_at` may be one date for everybody.
-        as_of: The last day that counts, for orders and for assignments.
+        as_of: The last day that counts, for orders and for assignments. The default is the data's last.
+        window: The days from each customer's assignment whose revenue counts. Those that nobody has
+            reached are forecast. The default is the longest that enough customers have finished.
+        covariate: Columns that were fixed before the test, by which to narrow the answer. Earlier
+            orders do so too, unless this is `""`.
         order_id: The column by which an order's rows are known. `""` adds up every row.
         unpaid: The sales that do not count, as in `{"status": ["refunded", "failed"]}` or
             `"status!=paid"`. A bare name is a column of refunds to take off the revenue.

@@ -6,15 +6,16 @@ from contextlib import suppress
 from datetime import date, datetime, time
 from typing import Any
 
-from jaxregret.api.options import Options, by_name, names
+from jaxregret.api.options import Options, by_name, names, number
 from jaxregret.caller import option
 from jaxregret.errors import InputError, shown
 from jaxregret.files.exports.layout import Cap, Choice, Layout
-from jaxregret.model.rules import COUNT, POSITIVE, is_percentage
+from jaxregret.model.rules import COUNT, MOST_DAYS, POSITIVE, Rule, is_percentage
 
 _NAMES = """arm revenue converted id order_id count buyers squares strata control orders_sheet
     assigned_at ordered_at""".split()
 _CAP = POSITIVE._replace(words="an amount above 0, or a percentage up to 100%", percent_up_to=1)
+_WINDOW = Rule(f"a whole number of days from 1 to {MOST_DAYS:,}", 1, MOST_DAYS, whole=True)
 _CHOICE = re.compile(r"(?P<column>.+?)(?P<negated>!?)=(?P<values>.*)", re.DOTALL)
 
 
@@ -54,7 +55,7 @@ def layout_of(options: Options, by: tuple[str, ...]) -> Layout:
         key: {name: rule.check(n, option(key)) for name, n in by_name(given.get(key), key).items()}
         for key, rule in (("customers", COUNT), ("exchange", POSITIVE))
     }
-    cap = given.get("cap")
+    cap, window = given.get("cap"), number(given.get("window"), _WINDOW, "window")
     return Layout(
         **texts,
         arms=names(given.get("arms")),
@@ -66,4 +67,6 @@ def layout_of(options: Options, by: tuple[str, ...]) -> Layout:
         cap=None if cap is None else Cap(_CAP.check(cap, option("cap")), is_percentage(cap)),
         orders=given.get("orders"),
         as_of=_last_day(given.get("as_of")),
+        window=None if window is None else int(window),
+        covariate=tuple(dict.fromkeys(names(given.get("covariate")))),
     )

@@ -71,6 +71,8 @@ class Options(TypedDict, total=False):
     assigned_at: str | date | None
     ordered_at: str | None
     as_of: str | date | None
+    window: int | None
+    covariate: Names | None
     order_id: str | None
     unpaid: Choices | None
     exchange: Mapping[str, float] | None

@@ -21,7 +21,7 @@ from jaxregret.model.arrays import HostArray
 from jaxregret.model.columns import Columns
 from jaxregret.model.experiment import Experiment
 from jaxregret.model.observed import Actions
-from jaxregret.model.outcome import Check, Outcome, Sizing, Slopes
+from jaxregret.model.outcome import Check, Outcome, Sizing, Slopes, Waiting, may_be_sooner
 from jaxregret.model.records import Decision, Status
 from jaxregret.report import explain, json_values, rows
 from jaxregret.report.display import Display
@@ -65,6 +65,11 @@ class Result(Sweepable):
         """The cost at which each action ties with the control."""
         return _keyed(self._actions, self._outcome.details.break_even_cost)
 
+    def wait(self, audience: float | None = None) -> Waiting | None:
+        """Whether to act now or wait, per customer or over an `audience`. None unless a window is open."""
+        audience = check_audience(audience)
+        return self._waiting and self._waiting.over(audience or 1)
+
     def to_dict(self, *, details: bool = True) -> dict[str, Any]:
         """Exactly what the command prints, with `--details` or without."""
         if details:
@@ -78,11 +83,13 @@ class Result(Sweepable):
 
     def size(self, audience: float) -> FurtherTest:
         """Whether more testing pays, where `audience` customers are left for the test and the rollout."""
-        sizing = self._sizing(PEOPLE.check(audience, option("audience")))
-        return further_test(self._actions, self.best_action, sizing)
+        audience = PEOPLE.check(audience, option("audience"))
+        return further_test(
+            self._actions, self.best_action, self._sizing(audience), self.wait(audience)
+        )
 
-    def plot(self, kind: Literal["gain", "cost", "tornado"] = "gain") -> Chart:
-        """The gain's distribution, regret against cost, or what each input does to the regret."""
+    def plot(self, kind: Literal["gain", "cost", "tornado", "revenue"] = "gain") -> Chart:
+        """The gain's distribution, regret against cost, each input's effect, or dated revenue by day."""
         drawings = self._drawings()
         return Chart(drawings[choice(kind, list(drawings), "kind")], self._sources)
 
@@ -143,8 +150,23 @@ class Result(Sweepable):
             self.checks,
             arms,
             observed.reading,
+            observed.course,
+            observed.narrowing,
+            self._waiting,
             simulated=self._simulation is not None,
         )
+
+    @cached_property
+    def _waiting(self) -> Waiting | None:
+        course = self._experiments[0].observed.course
+        # Waiting for the end of too short a window would settle nothing.
+        if course is None or not course.days_left or may_be_sooner(self.checks):
+            return None
+        from jaxregret.analysis.waiting import waiting
+        from jaxregret.batch.campaigns import take
+
+        campaign, decision = take((self._experiments[0].campaigns, self._decision), 0)
+        return waiting(campaign, decision, course)
 
     @cached_property
     def _explained(self) -> Outcome:
@@ -161,10 +183,23 @@ class Result(Sweepable):
         return take(slopes_of(campaigns, follows, self._method), 0)
 
     def _sizing(self, audience: float) -> Sizing:
+        """A further test is valued on top of waiting, which needs no new customer."""
+        from jaxregret.analysis.methods import EXACT
         from jaxregret.analysis.sizing import size_test
+        from jaxregret.analysis.waiting import when_finished
         from jaxregret.batch.campaigns import take
 
-        return size_test(*take((self._experiments[0].campaigns, self._decision), 0), audience)
+        (observed, campaigns, *_), decision = self._experiments[0], self._decision
+        if observed.course and observed.course.days_left:
+            campaigns = when_finished(campaigns, observed.course)
+            decision = EXACT.decide(campaigns)
+        campaign, decision = take((campaigns, decision), 0)
+        sizing = size_test(
+            campaign, decision, audience, observed.narrowing.worth if observed.narrowing else 1
+        )
+        return sizing._replace(
+            value_of_perfect_information=self.regret[self.best_action] * audience
+        )
 
     def _drawings(self) -> dict[str, "Drawing"]:
         from jaxregret.analysis.curves import gain_densities, regret_by_cost

@@ -17,7 +17,7 @@ from jaxregret.model.arrays import HostArray
 from jaxregret.model.experiment import Assumptions
 from jaxregret.model.names import folded
 from jaxregret.model.observed import PAIR, Actions, Observed
-from jaxregret.model.outcome import Sizing
+from jaxregret.model.outcome import Sizing, Waiting
 from jaxregret.model.records import Arms, Prior, Status
 from jaxregret.model.rules import Rule
 from jaxregret.report.json_values import plain
@@ -31,18 +31,22 @@ _SPREAD = Rule("a number from 1e-30 to 1e30", 1e-30, 1e30)
 
 @dataclass(frozen=True)
 class FurtherTest(Figures):
-    """The best further test. Its values, and the estimate of their `error`, are totals over the audience."""
+    """The best further test. Its values, and the estimate of their `error`, are totals over the audience.
 
-    verdict: Literal["test_more", "act"]
+    Where a window is still open, the test comes on top of `waiting`, and the verdict may be to do only that.
+    """
+
+    verdict: Literal["test_more", "wait", "act"]
     best_action: str
     more_customers: Mapping[str, int]
     value_of_test: float
     value_of_perfect_information: float
     error: float
+    waiting: Waiting | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Exactly what `jaxregret size` prints."""
-        return plain(vars(self))
+        return plain({key: value for key, value in vars(self).items() if value is not None})
 
 
 @dataclass(frozen=True)
@@ -57,15 +61,22 @@ class FirstTest(Figures):
         return plain(vars(self))
 
 
-def further_test(actions: Actions, best_action: str, sizing: Sizing) -> FurtherTest:
+def further_test(
+    actions: Actions, best_action: str, sizing: Sizing, waiting: Waiting | None = None
+) -> FurtherTest:
     """A sizing, under the actions' names."""
     return FurtherTest(
-        verdict="test_more" if sizing.more_customers.any() else "act",
+        verdict="test_more"
+        if sizing.more_customers.any()
+        else waiting.verdict
+        if waiting
+        else "act",
         best_action=best_action,
         more_customers=FrozenDict(actions.keyed(sizing.more_customers.tolist())),
         value_of_test=sizing.value_of_test,
         value_of_perfect_information=sizing.value_of_perfect_information,
         error=sizing.error,
+        waiting=waiting,
     )
 
 

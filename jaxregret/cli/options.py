@@ -146,6 +146,16 @@ campaign_options = together(
     ),
     column("--ordered-at", "when each order was made."),
     click.option("--as-of", metavar="DATE", help="The last day that counts, such as 2026-03-14."),
+    numeric(
+        "--window",
+        "DAYS",
+        "Decide on revenue over so many days from assignment, and forecast those not yet reached.",
+    ),
+    repeatable(
+        "--covariate",
+        "COLUMN",
+        'Narrow the answer by a column that was fixed before the test; "" ignores earlier orders.',
+    ),
     column("--order-id", 'which order the row belongs to; "" adds up every row.'),
     repeatable(
         "--unpaid",

@@ -147,11 +147,14 @@ class _Merger:
         arms = Arms(*(values[self.sound] for values in self.observed.arms))
         squares = self.observed.revenue_squares[self.sound]
         is_alone = len(squares) < 2 or arms.revenue.sum() == 0
-        if not (is_alone or _any_given(given)):
+        course = self.observed.whole and self.observed.whole.course
+        if course and course.leans_on_forecast:
+            why = "their forecasts share an error that borrowing would hide"
+        elif is_alone or _any_given(given):
+            why = "priors were given or there is nothing to borrow"
+        else:
             return fit(arms, squares, is_uncertain)
-        self.notes.append(
-            "Each segment is decided alone, as priors were given or there is nothing to borrow."
-        )
+        self.notes.append(f"Each segment is decided alone, as {why}.")
         pooled = complete(
             Prior(*np.array(given)[:, 0]),
             Arms(*np.sum(arms, axis=1)),

@@ -9,7 +9,8 @@ import numpy as np
 
 from jaxregret.errors import figure, quoted
 from jaxregret.model.arrays import HostArray
-from jaxregret.model.readback import ReadBack
+from jaxregret.model.course import Course
+from jaxregret.model.readback import Narrowing, ReadBack
 from jaxregret.model.records import Arms
 
 Fault = tuple[int, str]  # A campaign's index, and why it cannot be decided.
@@ -63,7 +64,10 @@ class Observed:
         largest: Each arm's largest order, `[campaigns, arms]`.
         prices: For one test, each arm's prices, where they are known.
         reading: For a customer table, how it was read.
-        counted: The real counts, where `arms` stands for a weighted comparison.
+        counted: The real counts, where `arms` stands for a better estimate than their means.
+        courses: Each campaign's course over its window, where there is one.
+        narrowing: For one test, what covariates have done.
+        differed_before: Whether the arms' earlier spend differs far beyond chance.
         is_conversions: The campaigns whose revenue is their conversions at one price.
         spread_is_estimated: Whether `revenue_squares` comes from rows of totals.
         whole: For segments, the test that they make up.
@@ -85,6 +89,9 @@ class Observed:
     prices: Sequence[Prices | None] | None = None
     reading: ReadBack | None = None
     counted: Arms[HostArray] | None = None
+    courses: Sequence[Course | None] = ()
+    narrowing: Narrowing | None = None
+    differed_before: bool = False
     is_conversions: HostArray | bool = False
     spread_is_estimated: bool = False
     whole: "Observed | None" = None
@@ -94,6 +101,11 @@ class Observed:
     def real(self) -> Arms[HostArray]:
         """The counts to show."""
         return self.arms if self.counted is None else self.counted
+
+    @property
+    def course(self) -> Course | None:
+        """That of one test."""
+        return self.courses[0] if self.courses else None
 
     @property
     def takes_cap(self) -> bool:

@@ -1,13 +1,14 @@
 """What is worked out from decisions, as the reports receive it."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from jaxregret.model.arrays import HostArray
+from jaxregret.model.course import Course
 from jaxregret.model.observed import Actions
-from jaxregret.model.readback import ReadBack
+from jaxregret.model.readback import Narrowing, ReadBack
 from jaxregret.model.records import Arms, Campaign, Decision, Prior
 
 _LEAST_SIGNAL = 10  # A regret below this many errors has no elasticity worth reporting.
@@ -18,6 +19,11 @@ class Check(NamedTuple):
 
     check: str
     message: str
+
+
+def may_be_sooner(checks: Sequence[Check]) -> bool:
+    """Whether they show that the window is too short to judge by."""
+    return any(check in ("timing", "shrinking_gain") for check, _ in checks)
 
 
 class Details(NamedTuple):
@@ -48,6 +54,25 @@ class Slopes(NamedTuple):
     cost: HostArray
     cost_sd: HostArray | None
     shared: dict[str, HostArray]
+
+
+class Waiting(NamedTuple):
+    """Whether to act now, by the regret that is expected to be left if one decides later.
+
+    Attributes:
+        days_left: Until the last customer has finished the window.
+    """
+
+    verdict: Literal["wait", "act"]
+    days_left: int
+    regret_now: float
+    regret_after_week: float
+    regret_at_end: float
+
+    def over(self, audience: float) -> "Waiting":
+        """The same with totals over so many customers."""
+        now, after_week, at_end = (regret * audience for regret in self[2:])
+        return Waiting(self.verdict, self.days_left, now, after_week, at_end)
 
 
 class Sizing(NamedTuple):
@@ -92,6 +117,9 @@ class Outcome(NamedTuple):
     checks: Sequence[Check]
     arms: Arms  # The real counts, which those in `campaign` may only stand for.
     reading: ReadBack | None
+    course: Course | None = None
+    narrowing: Narrowing | None = None
+    waiting: Waiting | None = None
     simulated: bool = False
     swings: Mapping[str, float] = {}  # The regret to watch's slope in each input's logarithm.
 
@@ -124,6 +152,18 @@ class Outcome(NamedTuple):
     def gain(self) -> HostArray:
         """Each action's expected profit less the control's."""
         return self.decision.expected_profit - self.decision.expected_profit[0]
+
+    def gain_by_day(self, course: Course) -> tuple[HostArray, HostArray]:
+        """The gain up to each day that is reached, and its sd, `[days, arms]`. Priors play no part."""
+        campaign, (mean, variance) = (
+            self.campaign,
+            (x.T[: course.seen.reached] for x in course.path),
+        )
+        profit, variance = campaign.margin * mean - campaign.cost, campaign.margin**2 * variance
+        if campaign.cost_sd is not None:
+            variance += campaign.cost_sd**2
+        is_treatment = np.arange(len(campaign.cost)) > 0
+        return profit - profit[:, :1], np.sqrt(variance + variance[:, :1]) * is_treatment
 
     @property
     def free_inputs(self) -> list[str]:

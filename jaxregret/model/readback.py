@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from jaxregret.errors import counted, quoted
 
+EARLIER_SPEND = "earlier spend"
+
 
 class ArmTotals(NamedTuple):
     """What counts in one arm."""
@@ -19,6 +21,27 @@ class LeftOut(NamedTuple):
 
     what: str
     revenue: float
+
+
+class Narrowing(NamedTuple):
+    """The covariates that were used, and what they are worth.
+
+    Attributes:
+        more_customers: How many more would narrow the answer as much.
+        worth: For each arm, the customers without covariates that one equals.
+    """
+
+    used: Sequence[str]
+    more_customers: int
+    worth: Sequence[float]
+
+    @property
+    def sentence(self) -> str:
+        """The same in words."""
+        return (
+            f"Allowing for {covariates_named(self.used)} narrows the answer as much as "
+            f"{counted(self.more_customers, 'more customer')} would."
+        )
 
 
 class ReadBack(NamedTuple):
@@ -51,6 +74,11 @@ class ReadBack(NamedTuple):
             *(f"Left out {what}, with revenue {revenue:,.2f}." for what, revenue in self.left_out),
             *self.steps,
         ]
+
+
+def covariates_named(names: Sequence[str]) -> str:
+    """Covariates as they stand in a sentence."""
+    return " and ".join(name if name == EARLIER_SPEND else quoted(name) for name in names)
 
 
 def columns_used(columns: Mapping[str, str]) -> str:

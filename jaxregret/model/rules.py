@@ -12,6 +12,7 @@ from jaxregret.model.arrays import AnyArray, HostArray
 from jaxregret.model.records import Prior
 
 MOST_ARMS = 50
+MOST_DAYS = 3660  # In a window.
 LARGEST_COUNT = 1e15  # Float64 still holds every whole number up to here.
 LARGEST_FIGURE = 1e100  # Sums of squares of such figures cannot overflow.
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from jaxregret.model.arrays import HostArray
+from jaxregret.model.course import SDS_OF_95, Course
 from jaxregret.model.observed import Prices
 from jaxregret.model.outcome import Outcome
 from jaxregret.model.settings import Axis
@@ -23,15 +24,17 @@ def shown_names(outcome: Outcome) -> list[str]:
 def drawings(
     outcome: Outcome, gains: tuple[HostArray, HostArray], by_cost: tuple[HostArray, HostArray]
 ) -> dict[str, Drawing]:
-    """The charts that every decision has. `gains` and `by_cost` are the curves' points and heights."""
+    """A decision's charts. `gains` and `by_cost` are the curves' points and heights."""
     names, intervals = shown_names(outcome), outcome.details.gain_interval
     contender = "sending" if outcome.actions.is_pair else names[outcome.contender]
+    course = outcome.course
     return {
         "gain": lambda axes: gain_distribution(axes, *gains, intervals[1:], names[1:]),
         "cost": sweep_chart(
             [Axis(f"cost of {contender}", by_cost[0])], by_cost[1], names, is_mean=False
         ),
         "tornado": lambda axes: tornado(axes, outcome.swings),
+        **({"revenue": lambda axes: revenue_by_day(axes, course, names)} if course else {}),
     }
 
 
@@ -52,6 +55,35 @@ def gain_distribution(
     axes.set(
         xlabel="gain after cost (money per customer)",
         ylabel="density (per unit of money)",
+        ylim=(0, None),
+    )
+    legend(axes)
+
+
+def revenue_by_day(axes: Axes, course: Course, names: Sequence[str]) -> None:
+    """Each arm's revenue per customer up to each day: observed, and then forecast, in its 95% band."""
+    reached, days = course.seen.reached, np.arange(course.days_covered + 1)
+    means, variances = (np.pad(part, ((0, 0), (1, 0)))[:, days] for part in course.path)
+    for at, (mean, variance, name) in enumerate(zip(means, variances, names, strict=True)):
+        style = line_style(at)
+        axes.plot(days[: reached + 1], mean[: reached + 1], label=short(name), **style)
+        axes.plot(days[reached:], mean[reached:], color=style["color"], linewidth=1)
+        # A forecast's law is skewed, so the band is a log-normal's of the same mean and variance.
+        spread = np.log1p(variance / np.where(mean > 0, mean, np.inf) ** 2)
+        low, high = (
+            mean * np.exp(z * np.sqrt(spread) - spread / 2) for z in (-SDS_OF_95, SDS_OF_95)
+        )
+        axes.fill_between(days, low, high, color=style["color"], alpha=0.15, linewidth=0)
+    if course.is_forecast:
+        axes.axvline(reached, color=GREY, linewidth=1)
+        axes.text(
+            reached, 0.98, " forecast", color=GREY, va="top", transform=axes.get_xaxis_transform()
+        )
+    axes.locator_params(axis="x", integer=True)
+    axes.set(
+        xlabel="days from assignment",
+        ylabel="revenue per customer so far",
+        xlim=(0, days[-1]),
         ylim=(0, None),
     )
     legend(axes)

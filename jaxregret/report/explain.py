@@ -1,11 +1,13 @@
 """A decision in plain sentences."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
-from jaxregret.errors import chance, quoted
-from jaxregret.model.outcome import Outcome
+from jaxregret.errors import chance, counted, quoted
+from jaxregret.model.course import Course
+from jaxregret.model.outcome import Outcome, Waiting, may_be_sooner
 
 _PAIR_WORDS = ("not sending", "sending")
 
@@ -47,6 +49,50 @@ def headline(outcome: Outcome, audience: float | None) -> str:
     return f"{order}: it is expected to earn {money(worth)} more per customer than {words[rival]}{total}."
 
 
+def _lasting(outcome: Outcome, course: Course) -> str:
+    """How much of the early lead is expected to last."""
+    arm, campaign, words = outcome.contender, outcome.campaign, action_words(outcome)
+    reached, window, cost = course.seen.reached, course.window.days, campaign.cost
+    lead = course.path.mean[arm, reached - 1] - course.path.mean[0, reached - 1]
+    if lead == 0:
+        return f"After {counted(reached, 'day')}, {words[arm]} and {words[0]} are level in revenue."
+    kept = (outcome.gain[arm] + cost[arm] - cost[0]) / campaign.margin / lead
+    if kept < 0.005:
+        fate = f"None of that is expected to last to day {window}"
+    elif kept > 1.005:
+        fate = f"All of that is expected to last, and to grow to {money(kept * abs(lead))} by day {window}"
+    else:
+        fate = f"About {kept:.0%} of that is expected to last to day {window}"
+    ahead, behind = (words[arm], words[0]) if lead > 0 else (words[0], words[arm])
+    return (
+        f"After {counted(reached, 'day')}, {ahead} leads {behind} by {money(abs(lead))} in revenue per "
+        f"customer. {fate}."
+    )
+
+
+def _in_time(outcome: Outcome, course: Course) -> Iterator[str]:
+    days = (
+        f"The figures are for {counted(course.days_covered, 'day')} from each customer's assignment"
+    )
+    if course.is_forecast:
+        yield f"{days}, and those after day {course.seen.reached} are forecast."
+        yield _lasting(outcome, course)
+    elif may_be_sooner(outcome.checks):
+        yield f"{days}. The arms' sales differ in timing, so this may not last: judge by a longer window."
+    else:
+        yield f"{days}. They do not say how much of a lead lasts beyond that."
+
+
+def _act_or_wait(waiting: Waiting, unit: str) -> str:
+    advice = "Wait if you can" if waiting.verdict == "wait" else "Act now, as waiting gains little"
+    week = f"{money(waiting.regret_after_week)} after a further week, and "
+    return (
+        f"{advice}: the regret {unit} is {money(waiting.regret_now)} now, and is expected to be "
+        f"{week if waiting.days_left > 7 else ''}{money(waiting.regret_at_end)} when the last window "
+        f"ends, in {counted(waiting.days_left, 'day')}."
+    )
+
+
 def sentences(outcome: Outcome, audience: float | None) -> list[str]:
     """The output of `--explain`, which begins with the headline."""
     decision, details, words = outcome.decision, outcome.details, action_words(outcome)
@@ -66,6 +112,12 @@ def sentences(outcome: Outcome, audience: float | None) -> list[str]:
     scale, unit = (
         (1, "per customer") if audience is None else (audience, f"over {audience:,.0f} customers")
     )
+    if outcome.course:
+        lines += _in_time(outcome, outcome.course)
+    if outcome.waiting:
+        lines.append(_act_or_wait(outcome.waiting.over(scale), unit))
+    if outcome.narrowing:
+        lines.append(outcome.narrowing.sentence)
     losses = [
         f"{money(decision.regret[at] * scale)} for {words[at]}"
         for at in np.argsort(decision.regret, kind="stable")

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.conjugate import mean_conversion_rate, mean_price
+from jaxregret.model.course import SDS_OF_95, Course
 from jaxregret.model.outcome import Outcome, Slopes
 from jaxregret.model.records import Campaign
 
@@ -67,6 +68,18 @@ def detailed(outcome: Outcome, slopes: Slopes) -> dict[str, Any]:
             costs[f"{key}_sd"] = of_treatments(slopes.cost_sd[action])
         return costs | {name: slopes.shared[name][action].item() for name in outcome.free_inputs}
 
+    def in_time(course: Course) -> dict[str, Any]:
+        gains, sds = outcome.gain_by_day(course)
+        intervals = gains[..., None] + SDS_OF_95 * sds[..., None] * [-1, 1]
+        return {
+            "window": course.days_covered,
+            "share_observed": dict(zip(arm_names, course.share_observed.tolist(), strict=True)),
+            "by_day": [
+                {"day": day, "gain": of_treatments(gain), "gain_interval": of_treatments(interval)}
+                for day, (gain, interval) in enumerate(zip(gains, intervals, strict=True), 1)
+            ],
+        } | ({"waiting": plain(outcome.waiting)} if outcome.waiting else {})
+
     post = details.posterior
     means = {"conversion_rate": mean_conversion_rate(post), "mean_price": mean_price(post)}
     counts = arms._replace(
@@ -85,6 +98,8 @@ def detailed(outcome: Outcome, slopes: Slopes) -> dict[str, Any]:
         "sensitivity": actions.keyed(map(of_regret, range(len(arm_names)))),
         "arms": by_arm(counts._asdict()),
         "prior": _prior(campaign, arm_names),
+        **(in_time(outcome.course) if outcome.course else {}),
+        **({"covariates": plain(outcome.narrowing)} if outcome.narrowing else {}),
         "checks": plain(checks),
         **({"reading": plain(reading) | {"sentences": reading.sentences()}} if reading else {}),
     }

@@ -13,7 +13,7 @@ from jaxregret import __version__
 from jaxregret.errors import chance
 from jaxregret.model.conjugate import mean_price
 from jaxregret.model.observed import Prices
-from jaxregret.model.outcome import Outcome, Sizing
+from jaxregret.model.outcome import Outcome, Sizing, may_be_sooner
 from jaxregret.report import decision_charts, explain
 from jaxregret.report.drawing import Drawing, render
 
@@ -67,6 +67,7 @@ def page(outcome: Outcome, contents: Contents) -> str:
     return _template().render(
         contents._asdict(),
         outcome=outcome,
+        may_be_sooner=may_be_sooner(outcome.checks),
         read_back=outcome.reading.sentences() if outcome.reading else [],
         names=decision_charts.shown_names(outcome),
         prior_names=post._fields,

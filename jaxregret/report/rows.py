@@ -157,6 +157,19 @@ def shape_columns(decision: Decision, at_shapes: Mapping[float, HostArray]) -> N
     }
 
 
+def window_columns(observed: Observed) -> Named:
+    """The days that each campaign's figures are for, and the share of their revenue that has come."""
+    if not any(courses := observed.courses):
+        return {}
+    unknown = np.full(len(observed.actions.names), np.nan)
+    shares = np.array([unknown if own is None else own.share_observed for own in courses])
+    days = next(filter(None, courses)).window.days
+    return {
+        "window": np.array([days if own is None else own.days_covered for own in courses]),
+        **by_action(observed.actions, "share_observed", shares),
+    }
+
+
 def count_columns(observed: Observed) -> Named:
     """Each arm's customers and buyers."""
     customers, buyers = (values.astype(np.int64) for values in observed.real[:2])

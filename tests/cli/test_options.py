@@ -43,6 +43,8 @@ DECIDING = {
     "--assigned-at": "2025-03-10",
     "--ordered-at": "region",
     "--as-of": "2025-03-14",
+    "--window": "7",
+    "--covariate": "region",
     "--unpaid": "region=1",
     "--exchange": "SEK=0.1",
     "--cap": "2",

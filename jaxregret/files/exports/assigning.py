@@ -121,6 +121,8 @@ def assign(table: Table, orders: Table | None, layout: Layout) -> tuple[Roles, R
         )
     else:
         _stray(sales, ["id", "order_id", "customers", "cap"], "rows of totals")
+    if (people.count is not None or layout.customers) and any(layout.covariate):
+        people.questions.append(f"{option('covariate')} needs a row for every customer.")
     if layout.customers:
         _stray(
             people,

@@ -8,6 +8,7 @@ from jaxregret.files.exports.groups import Group
 from jaxregret.files.exports.layout import Layout, Pricing
 from jaxregret.files.exports.rows import Rows
 from jaxregret.files.exports.timeline import Timeline
+from jaxregret.model.course import Window
 from jaxregret.model.readback import LeftOut
 
 
@@ -24,6 +25,14 @@ class DateColumn(NamedTuple):
         return self.rows.table.names[self.at]
 
 
+class Covariate(NamedTuple):
+    """A column from before the test. `key` names it in SQL."""
+
+    name: str
+    key: str
+    is_category: bool
+
+
 @dataclass
 class Export:
     """`people` says who is in which arm, and `sales` what they bought. Often they are one table.
@@ -34,7 +43,10 @@ class Export:
         segments: The labels of each column that makes segments.
         period: The column whose periods are kept apart.
         dates: The columns for `assigned_at` and `ordered_at`.
-        timeline: The orders' places in time, where some lie outside the test.
+        covariates: The columns that the user vouches for.
+        timeline: The customers and their orders one by one, where there are dates or covariates.
+        window: The days that count, where every customer and order has a date.
+        differed_before: Whether the arms' earlier spend differs far beyond chance.
         unconverted: The rows that have an amount, such as a price, but say that nothing was bought.
         groups: The customers' totals, once the rules on rows have run.
         sizes: Each arm's number of customers, where only buyers have rows.
@@ -50,7 +62,10 @@ class Export:
     segments: list[list[str]] = field(default_factory=list)
     period: int | None = None
     dates: dict[str, DateColumn] = field(default_factory=dict)
+    covariates: list[Covariate] = field(default_factory=list)
     timeline: Timeline | None = None
+    window: Window | None = None
+    differed_before: bool = False
     holds_several_tests: bool = False
     is_conversions: bool = False
     is_flags: bool = False
@@ -70,6 +85,11 @@ class Export:
     def grouped(self) -> list[Rows]:
         """The tables whose rows become customers. Totals beside orders only give the arms' sizes."""
         return [self.sales] if self.people.roles.count is not None else self.tables
+
+    @property
+    def are_tests(self) -> bool:
+        """Whether the segments are tests of their own."""
+        return bool(set(self.people.roles.by) & set(self.people.roles.tests))
 
     @property
     def kept(self) -> list[Group]:

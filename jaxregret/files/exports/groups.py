@@ -7,11 +7,17 @@ from typing import NamedTuple
 from jaxregret.caller import caller
 from jaxregret.files.exports.layout import Cap
 from jaxregret.files.exports.rows import PRICE_STEP, STEPS_PER_LOG, Rows
-from jaxregret.files.exports.sales import COMPARED, NO_ID, OTHER_ARM, all_sales, is_kept
+from jaxregret.files.exports.sales import (
+    COMPARED,
+    NO_ID,
+    OTHER_ARM,
+    all_sales,
+    amounts_of,
+    is_kept,
+    labels_of,
+)
 from jaxregret.files.exports.timeline import Timeline
 from jaxregret.model.observed import Prices
-
-DISAGREEING = -1  # The segment of a customer whose rows are in several.
 
 
 class Group(NamedTuple):
@@ -71,13 +77,13 @@ class Grouping:
     ) -> None:
         """With `once`, a customer's conversions count as one."""
         self._tables, self._once, self._table = tables, once, tables[0].table
-        self._sales = all_sales(tables) if timeline is None else timeline.sales()
-        # A customer with an order outside the test is still no proof that non-buyers have rows.
-        self._has_outside = timeline is not None
         self._prices = f"{self._table.cells}_prices"
         self.cap: float | None = None
         rows = tables[0]
-        if rows.roles.id is None and cap is None and timeline is None and not rows.has_lines:
+        if timeline is not None:
+            self.groups = self._add_up(self._totals(timeline.customers(), cap))
+            return
+        if rows.roles.id is None and cap is None and not rows.has_lines:
             self.groups = self._add_up(_from_tally(rows))
             return
         customers = self._by_row("true") if rows.roles.id is None else self._by_id()
@@ -95,38 +101,15 @@ class Grouping:
         return Prices(*found.fetchnumpy().values())
 
     def _by_row(self, condition: str) -> str:
-        idle = "paid = 0 AND unpaid = 0" + (" AND NOT is_outside" if self._has_outside else "")
         return f"""SELECT customer, arms, segment, stratum, 1 AS rows, paid AS amount, unpaid,
-            {idle} AS idle FROM ({self._sales}) WHERE {condition}"""
+            paid = 0 AND unpaid = 0 AS idle FROM ({all_sales(self._tables)}) WHERE {condition}"""
 
     def _by_id(self) -> str:
-        """SQL for a row a customer. Each aggregate costs memory for every id, so only those needed run."""
         first, last = self._tables[0], self._tables[-1]
-
-        all_count = not last.has("is_unpaid") and last.roles.refunds is None
-        amount, unpaid = "sum(paid)", "0::DOUBLE" if all_count else "sum(unpaid)"
-        idle = "sum(paid) = 0"
-        if last.has_refund_rows:
-            if not all_count:  # A negative row first takes back a sale that is already left out.
-                amount = f"(sum(paid) + greatest(least({unpaid}, -sum(least(paid, 0))), 0))"
-            # Sales and refunds that cancel can leave a rounding error, which is no purchase.
-            amount = f"if(abs({amount}) > 1e-12 * max(abs(paid)), {amount}, 0)"
-            idle = "max(abs(paid)) = 0"
-        if self._has_outside:
-            idle += " AND NOT bool_or(is_outside)"
-        if first is not last and first.has("rate"):
-            amount, unpaid = (f"{sql} * coalesce(max(scale), 1)" for sql in (amount, unpaid))
-        segment = stratum = "NULL::BIGINT"
-        if first.has("segment"):
-            segment = f"if(min(segment) <> max(segment), {DISAGREEING}, min(segment))"
-        if first.has("stratum"):
-            stratum = "min(stratum)"
+        scale = "coalesce(max(scale), 1)" if first is not last and first.has("rate") else "1"
         return f"""
-            SELECT customer, bit_or(arms) | if(customer IS NULL AND bit_or(arms) > 0, {NO_ID}, 0) AS arms,
-                {segment} AS segment, {stratum} AS stratum,
-                count(*) AS rows, {f"least({amount}, 1)" if self._once else amount} AS amount,
-                {unpaid} AS unpaid, {idle} AND {unpaid} = 0 AS idle
-            FROM ({self._sales}) GROUP BY customer {", test" if first.has("test") else ""}"""
+            SELECT customer, {labels_of(first)}, count(*) AS rows, {amounts_of(last, scale)}
+            FROM ({all_sales(self._tables)}) GROUP BY customer {", test" * first.has("test")}"""
 
     def _level(self, customers: str, cap: Cap) -> float:
         if not cap.is_quantile:
@@ -142,6 +125,8 @@ class Grouping:
 
     def _totals(self, customers: str, cap: Cap | None) -> str:
         amount = "amount"
+        if self._once:
+            customers = f"SELECT * REPLACE (least(amount, 1) AS amount) FROM ({customers})"
         if cap is not None:
             self.cap = self._level(customers, cap)
             amount = f"least(amount, {self.cap!r}::DOUBLE)"

@@ -57,6 +57,8 @@ class Layout:
     assigned_at: str | None = None  # Or one date for everybody.
     ordered_at: str | None = None
     as_of: date | None = None
+    window: int | None = None
+    covariate: Sequence[str] = ()
 
     @property
     def given(self) -> list[str]:

@@ -13,10 +13,10 @@ from jaxregret.files.exports.export import Export, Rule
 from jaxregret.files.exports.groups import Grouping
 from jaxregret.files.exports.layout import Layout, Pricing
 from jaxregret.files.exports.reading_back import capping, read_back
+from jaxregret.files.exports.refining import Refined, refine
 from jaxregret.files.exports.rows import Rows
 from jaxregret.files.exports.rules.rows import readable
 from jaxregret.files.tables.table import Table
-from jaxregret.model import strata
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.observed import Actions, Observed, Prices
 from jaxregret.model.records import Arms
@@ -61,18 +61,15 @@ def _spread_of_rows(rows: Rows) -> float | None:
     return max(scatter, 0) / freedom if freedom >= FEWEST_ROWS else None
 
 
-def _totals(export: Export) -> tuple[list[int], HostArray, HostArray]:
-    """The segments' codes, their `[4, segments, strata, arms]` totals, and their largest amounts."""
+def _totals(export: Export) -> tuple[tuple[list[int], list[int]], HostArray, HostArray]:
+    """The codes of the segments and strata, `[4, segments, strata, arms]` totals, and the largest amounts."""
     kept = export.kept
     segments, of_segment = np.unique([group.segment or 0 for group in kept], return_inverse=True)
     periods = [0 if export.period is None else group.stratum or 0 for group in kept]
-    places: Any = (
-        of_segment,
-        np.unique(periods, return_inverse=True)[1],
-        [group.arm or 0 for group in kept],
-    )
+    strata, of_stratum = np.unique(periods, return_inverse=True)
+    places: Any = of_segment, of_stratum, [group.arm or 0 for group in kept]
     figures = [[group.customers, group.buyers, group.revenue, group.squares] for group in kept]
-    totals = np.zeros((len(segments), places[1].max() + 1, len(export.arms), 4))
+    totals = np.zeros((len(segments), len(strata), len(export.arms), 4))
     np.add.at(totals, places, np.array(figures, float))
     largest = np.zeros((len(segments), len(export.arms)))
     np.maximum.at(largest, places[::2], [group.largest for group in kept])
@@ -82,7 +79,8 @@ def _totals(export: Export) -> tuple[list[int], HostArray, HostArray]:
     # Twelve digits hide the order in which threads happened to add.
     totals[..., 2:] = np.char.mod("%.12g", totals[..., 2:]).astype(float)
     order = list(export.order)
-    return segments.tolist(), np.moveaxis(totals, -1, 0)[..., order], largest[:, order]
+    codes = segments.tolist(), strata.tolist()
+    return codes, np.moveaxis(totals, -1, 0)[..., order], largest[:, order]
 
 
 def read_export(table: Table, sales: Table | None, layout: Layout, pricing: Pricing) -> Observed:
@@ -90,7 +88,7 @@ def read_export(table: Table, sales: Table | None, layout: Layout, pricing: Pric
     export, grouping = _interpret(table, sales, layout, pricing)
     if not export.kept:
         raise InputError("No customer is left in any arm.")
-    segments, totals, largest = _totals(export)
+    codes, totals, largest = _totals(export)
     names, roles = tuple(export.arms[at] for at in export.order), export.sales.roles
     prices: list[Prices | None] = [grouping.prices(arm) for arm in export.order]
     price, spread = 1.0, None
@@ -119,14 +117,12 @@ def read_export(table: Table, sales: Table | None, layout: Layout, pricing: Pric
             )
     if grouping.cap is not None:
         export.steps.append(capping(export, grouping.cap))
+    whole, segments = refine(export, totals, codes, grouping.cap, price)
     reading = read_back(export, names, totals, price)
     has_spread = export.is_conversions or roles.count is None or roles.squares is not None
 
-    def observed(totals: HostArray, largest: HostArray) -> Observed:
-        counts = totals.sum(axis=2)
-        used = counts
-        if export.period is not None:
-            used = np.stack([strata.effective(own) for own in np.moveaxis(totals, 1, 0)], axis=1)
+    def observed(refined: Refined, counts: HostArray, largest: HostArray) -> Observed:
+        used = refined.totals
         return Observed(
             Actions(names),
             Arms(*used[:3]),
@@ -141,17 +137,21 @@ def read_export(table: Table, sales: Table | None, layout: Layout, pricing: Pric
             prices=prices,
             reading=reading,
             counted=Arms(*counts[:3]),
+            courses=refined.courses,
+            narrowing=refined.narrowing,
+            differed_before=export.differed_before,
             is_conversions=np.full(len(largest), export.is_conversions),
             spread_is_estimated=spread is not None,
         )
 
-    whole = observed(totals.sum(axis=1, keepdims=True), largest.max(axis=0, keepdims=True))
+    counts = totals.sum(axis=2)
+    test = observed(whole, counts.sum(axis=1, keepdims=True), largest.max(axis=0, keepdims=True))
     if not layout.by:
-        return whole
-    codes = np.unravel_index(segments, list(map(len, export.segments)))
+        return test
+    places = np.unravel_index(codes[0], list(map(len, export.segments)))
     labels = {
         table.names[column]: [values[at] for at in own.tolist()]
-        for column, values, own in zip(export.people.roles.by, export.segments, codes, strict=True)
+        for column, values, own in zip(export.people.roles.by, export.segments, places, strict=True)
     }
-    are_tests = bool(set(export.people.roles.by) & set(export.people.roles.tests))
-    return replace(observed(totals, largest), labels=labels, whole=whole, are_tests=are_tests)
+    parts = observed(segments, counts, largest)
+    return replace(parts, labels=labels, whole=test, are_tests=export.are_tests)

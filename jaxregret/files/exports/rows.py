@@ -54,6 +54,7 @@ class Rows:
             and the `rate` of its currency. A sale that `is_unpaid` does not count. If it `is_undone`,
             neither do its order's repeats. A row that `takes_back` is a refund with a plus sign.
         times: SQL for a row's `assigned_at` and `ordered_at`, as `dates.moments_of` gives it.
+        covariates: SQL for each column from before the test, as a number.
         repeats: Where orders have several lines, the columns in which a repeated one is equal.
     """
 
@@ -62,6 +63,7 @@ class Rows:
         self.tally, self.lines = f"{self.table.cells}_tally", f"{self.table.cells}_lines"
         self.meanings = dict(_AT_FIRST)
         self.times = dict.fromkeys(["assigned_at", "ordered_at"], "NULL::DOUBLE")
+        self.covariates: dict[str, str] = {}
         self.has_lines, self.repeats = False, ""
         # Looking for empty rows reads every column, so it waits for a sign of them.
         self._filled = self.table.has_content if roles.arm is None else "true"
@@ -91,6 +93,11 @@ class Rows:
     def has_refund_rows(self) -> bool:
         """Whether any row takes money back."""
         return bool(self.total("true").refunds) or self.has("takes_back")
+
+    @property
+    def has_unpaid(self) -> bool:
+        """Whether some sales do not count, wholly or in part."""
+        return self.has("is_unpaid") or self.roles.refunds is not None
 
     @property
     def kept(self) -> str:
@@ -138,7 +145,8 @@ class Rows:
         refund = "0::DOUBLE" if roles.refunds is None else f"abs({self.figure(roles.refunds)})"
         customer = "NULL" if roles.id is None else ids.key(table, roles.id, as_text=ids_as_text)
         order = "NULL" if roles.order_id is None else ids.key(table, roles.order_id, as_text=True)
-        keys = "".join(f"{sql} AS {key}, " for key, sql in (self.keys | self.times).items())
+        named = self.keys | self.times | self.covariates
+        keys = "".join(f"{sql} AS {key}, " for key, sql in named.items())
         return f"""SELECT {keys} fault, {self._amount(refund)} AS amount, {refund} AS refund,
             {customer} AS customer, nullif({order}, '0') AS order_id {more}
             FROM {table.cells} WHERE {self._filled}"""

@@ -72,6 +72,11 @@ class Sample:
         """Whether the values are numbers, however written."""
         return self.holds(column, _FIGURE.fullmatch)
 
+    def holds_mostly_figures(self, column: int) -> bool:
+        """The same, but for some words such as "unknown"."""
+        cells = self._some_values(column)
+        return 2 * sum(bool(_FIGURE.fullmatch(cell)) for cell in cells) > len(cells)
+
     def holds_flags(self, column: int) -> bool:
         """Whether each value says yes or no."""
         return self.holds(column, ANSWERS.__contains__)

@@ -1,17 +1,18 @@
-"""Each order's place in time: before its customer's assignment, in the test, or after its end."""
+"""Each order's customer and place in time: before their assignment, in the test, or after its end."""
 
 from collections.abc import Sequence
+from datetime import date
 from enum import IntEnum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 from jaxregret.files.exports.rows import Rows
-from jaxregret.files.exports.sales import COMPARED, is_kept, sales_in
+from jaxregret.files.exports.sales import COMPARED, amounts_of, is_kept, labels_of, sales_in
 
 DAY = 86_400  # Seconds.
 WEEK = 7 * DAY
 ZONES = 14 * 3600  # The most by which a clock differs from UTC.
-
-_SAME_CUSTOMER = "sales.customer = own.customer AND sales.test IS NOT DISTINCT FROM own.test"
+DAY_0 = date(1970, 1, 1).toordinal()
 
 
 class Place(IntEnum):
@@ -33,54 +34,107 @@ class Place(IntEnum):
         return self >= Place.HOURS_BEFORE
 
 
+EARLY = Place.HOURS_BEFORE, Place.WEEK_BEFORE, Place.LONG_BEFORE
+COUNTED = Place.IN_TIME, Place.UNDATED, Place.UNASSIGNED
+
+
+def is_in(*places: Place) -> str:
+    """SQL for whether a row is in one of these places."""
+    return f"place IN ({', '.join(f'{place:d}' for place in places)})"
+
+
 class Found(NamedTuple):
-    """The orders in one place. Its `customers` are counted only where they entered after the end."""
+    """The orders in one place. Its `customers` are counted only where their own date puts them there."""
 
     orders: int = 0
     revenue: float = 0
     customers: int = 0
 
 
-class Entries(NamedTuple):
-    """When one arm's customers were assigned, in seconds."""
+class Cohort(NamedTuple):
+    """The customers of one arm who were assigned on one `date`, in days since 1970.
 
+    Attributes:
+        start: The first midnight from which their days count.
+        mean, variance: Those of the moment of their assignment, in seconds.
+    """
+
+    arms: int
+    date: int
+    start: int
+    customers: int
     mean: float
-    variance_of_mean: float
+    variance: float
 
 
 class Timeline:
-    """Two tables in DuckDB: each customer's first assignment, and the rows of sales with their places."""
+    """Two narrow tables in DuckDB: `entries` has a row a customer, and `placed` one an order.
 
-    def __init__(self, tables: Sequence[Rows], end: float, *, has_clock: bool) -> None:
-        """The test stops just before `end`. Orders without a clock may have come at their day's end."""
-        self._tables, self._table, self._end = tables, tables[0].table, f"'{end!r}'::DOUBLE"
-        self._entries, self._placed = f"{self._table.cells}_entries", f"{self._table.cells}_placed"
+    An order's `who` is its customer's `rowid`, and negative if it has none. Its `day` counts from
+    their assignment, and its `date` from 1970. Orders from day `window` on do not count.
+    """
+
+    def __init__(self, tables: Sequence[Rows], as_of: date | None, *, has_clock: bool) -> None:
+        """Orders without a clock may have come at their day's end."""
+        people, self._sales, self._has_clock = tables[0], tables[-1], has_clock
+        self.table, self.window = people.table, float("inf")
+        self.entries, self.placed = f"{self.table.cells}_entries", f"{self.table.cells}_placed"
+        self._end = "inf" if as_of is None else (as_of.toordinal() - DAY_0 + 1) * DAY
+        self._end = f"'{self._end}'::DOUBLE"
         # Stated sizes are those at the end, so nobody is taken out of them.
-        self._last_entry = "'inf'::DOUBLE" if tables[0].roles.layout.customers else self._end
-        first, last = (sales_in(rows, tables) for rows in (tables[0], tables[-1]))
-        tables[0].table.store(
-            self._entries,
-            f"""SELECT customer, test, bit_or(arms) AS arms, min(assigned_at) AS assigned_at,
-                max(scale) AS scale
-            FROM ({first}) WHERE customer IS NOT NULL GROUP BY ALL""",
+        self._last_entry = "'inf'::DOUBLE" if people.roles.layout.customers else self._end
+        self.is_member = (
+            f"{is_kept('arms')} AND NOT coalesce(assigned_at >= {self._last_entry}, false)"
         )
-        tables[-1].table.store(
-            self._placed,
-            f"""SELECT customer, arms, segment, stratum, test, paid, unpaid, scale, own_scale,
-                ordered_at, if(customer IS NULL, start, NULL) AS assigned_at,
-                ({self._place(has_clock)})::TINYINT AS place
-            FROM (
-                SELECT sales.*, coalesce(own.assigned_at, sales.assigned_at) AS start,
-                    if(sales.customer IS NULL, sales.assigned_at, own.assigned_at) AS entered,
-                    coalesce(own.arms, sales.arms) AS own_arms, coalesce(own.scale, 1) AS own_scale
-                FROM ({last}) AS sales LEFT JOIN {self._entries} AS own ON {_SAME_CUSTOMER}
-            )""",
+
+        first, last = (f"({sales_in(rows, tables)})" for rows in (people, self._sales))
+        keys = ["customer", *["test"] * people.has("test")]
+        may_lack_ids = people.roles.id is None or people.roles.id_is_optional
+        if may_lack_ids:  # Such a row is a customer of its own.
+            numbered = (
+                f"SELECT *, if(customer IS NULL, row_number() OVER (), 0) AS own FROM {first}"
+            )
+            self.table.store(f"{self.table.cells}_own", numbered)
+            first = last = f"{self.table.cells}_own"
+            keys.append("own")
+        has_scale = people is not self._sales and people.has("rate")
+        covariates = "".join(f", min({key}) AS {key}" for key in people.covariates)
+        self.table.store(
+            self.entries,
+            f"""SELECT {", ".join(keys)}, {labels_of(people, needs_id=not may_lack_ids)},
+                count(*)::INTEGER AS rows, min(assigned_at) AS assigned_at,
+                {"coalesce(max(scale), 1)" if has_scale else "1::TINYINT"} AS scale {covariates}
+            FROM {first} GROUP BY {", ".join(keys)}""",
         )
-        if tables[-1].has_refund_rows:
+        self._place_sales(last, keys, is_own_table=people is not self._sales)
+        if self._sales.has_refund_rows:
             self._place_refunds()
 
-    def _place(self, has_clock: bool) -> str:
-        rest = 0 if has_clock else f"if(ordered_at % {DAY} = 0, {DAY - 0.001}::DOUBLE, 0)"
+    def start(self, moment: str) -> str:
+        """SQL for when a customer's days begin, who was assigned at this moment."""
+        return moment if self._has_clock else f"floor({moment} / {DAY}) * {DAY}"
+
+    def _place_sales(self, sales: str, keys: Sequence[str], *, is_own_table: bool) -> None:
+        same = " AND ".join(f"sales.{key} IS NOT DISTINCT FROM own.{key}" for key in keys)
+        stray = f"-1 - (hash({', '.join(f'sales.{key}' for key in keys)}) >> 2)::BIGINT"
+        unpaid = "unpaid * own_scale" if self._sales.has_unpaid else "0::TINYINT"
+        self._sales.table.store(
+            self.placed,
+            f"""SELECT who, paid * own_scale AS paid, {unpaid} AS unpaid,
+                TRY_CAST(floor((ordered_at - {self.start("start")}) / {DAY}) AS INTEGER) AS day,
+                TRY_CAST(floor(ordered_at / {DAY}) AS INTEGER) AS date,
+                ({self._place()})::TINYINT AS place
+            FROM (
+                SELECT paid, unpaid, ordered_at, coalesce(own.rowid, {stray}) AS who,
+                    coalesce(own.assigned_at, sales.assigned_at) AS start, own.assigned_at AS entered,
+                    coalesce(own.arms, 0) AS own_arms, coalesce(own.scale, 1) AS own_scale
+                FROM {sales} AS sales LEFT JOIN {self.entries} AS own ON {same}
+                WHERE {is_own_table} OR paid <> 0 OR unpaid <> 0
+            )""",
+        )
+
+    def _place(self) -> str:
+        rest = 0 if self._has_clock else f"if(ordered_at % {DAY} = 0, {DAY - 0.001}::DOUBLE, 0)"
         lead = f"start - ordered_at - {rest}"
         return f"""CASE
             WHEN NOT {is_kept("own_arms")} THEN NULL
@@ -90,75 +144,93 @@ class Timeline:
             WHEN isinf(ordered_at) THEN {Place.UNREADABLE:d}
             WHEN ordered_at >= {self._end} THEN {Place.AFTER:d}
             WHEN {lead} > {ZONES + WEEK} THEN {Place.LONG_BEFORE:d}
-            WHEN {lead} > {ZONES if has_clock else 0} THEN {Place.WEEK_BEFORE:d}
+            WHEN {lead} > {ZONES if self._has_clock else 0} THEN {Place.WEEK_BEFORE:d}
             WHEN {lead} > 0 THEN {Place.HOURS_BEFORE:d}
             WHEN ordered_at IS NULL THEN {Place.UNDATED:d}
-            WHEN start IS NULL AND ordered_at + {rest} < (SELECT min(assigned_at) FROM {self._entries})
+            WHEN start IS NULL AND ordered_at + {rest} < (SELECT min(assigned_at) FROM {self.entries})
                 THEN {Place.LONG_BEFORE:d}
             WHEN start IS NULL THEN {Place.UNASSIGNED:d}
             ELSE {Place.IN_TIME:d} END"""
 
     def _place_refunds(self) -> None:
         """A refund is an earlier order's if only that has its amount, or no sale in the test came first."""
-        is_early = f"place BETWEEN {Place.HOURS_BEFORE:d} AND {Place.LONG_BEFORE:d}"
-        is_refund, counts = (
-            f"paid < 0 AND place = {Place.IN_TIME:d}",
-            f"place < {Place.UNREADABLE:d}",
-        )
-        self._table.database.execute(f"""
-            UPDATE {self._placed} AS sales SET place = {Place.LONG_BEFORE:d} FROM (
-                SELECT customer, test, list(paid) FILTER ({is_early}) AS earlier,
+        is_early, counts = is_in(*EARLY), is_in(*COUNTED)
+        is_refund = f"paid < 0 AND {is_in(Place.IN_TIME)}"
+        self.table.database.execute(f"""
+            UPDATE {self.placed} AS sales SET place = {Place.LONG_BEFORE:d} FROM (
+                SELECT who, list(paid) FILTER ({is_early}) AS earlier,
                     coalesce(list(paid) FILTER ({counts}), []) AS later,
-                    min(coalesce(ordered_at, 0)) FILTER ({counts}) AS first_sale
-                FROM {self._placed}
-                WHERE paid > 0 AND customer IN (SELECT customer FROM {self._placed} WHERE {is_refund})
+                    min(coalesce(date, 0)) FILTER ({counts}) AS first_sale
+                FROM {self.placed}
+                WHERE paid > 0 AND who IN (SELECT who FROM {self.placed} WHERE {is_refund})
                 GROUP BY ALL HAVING bool_or({is_early})
             ) AS own
-            WHERE {_SAME_CUSTOMER} AND {is_refund} AND (coalesce(ordered_at < first_sale, true)
+            WHERE sales.who = own.who AND {is_refund} AND (coalesce(date < first_sale, true)
                 OR list_contains(earlier, -paid) AND NOT list_contains(later, -paid))""")
 
-    @property
-    def _customers(self) -> str:
-        """SQL for each customer's `assigned_at` and `arms`. A row without an id is a customer."""
-        return f"""SELECT assigned_at, arms FROM (
-            SELECT assigned_at, arms FROM {self._entries}
-            UNION ALL SELECT assigned_at, arms FROM {self._placed} WHERE customer IS NULL
-        ) WHERE {is_kept("arms")}"""
-
+    @cached_property
     def found(self) -> dict[Place, Found]:
         """What lies in each place."""
-        rows = self._table.query(f"""
-            SELECT place, count_if(paid > 0 OR unpaid > 0), sum((paid + unpaid) * own_scale)
-            FROM {self._placed} WHERE place IS NOT NULL GROUP BY ALL""").fetchall()
+        rows = self.table.query(f"""
+            SELECT place, count_if(paid > 0 OR unpaid > 0), sum(paid + unpaid)
+            FROM {self.placed} WHERE place IS NOT NULL GROUP BY ALL""").fetchall()
         found = {Place(place): Found(*figures) for place, *figures in rows}
-        [(unreadable, later)] = self._table.query(f"""
-            SELECT count_if(isinf(assigned_at)), count_if(assigned_at >= {self._last_entry})
-            FROM ({self._customers})""").fetchall()
-        for place, customers in ((Place.UNREADABLE, unreadable), (Place.ENTERED_AFTER, later)):
+        tests = {
+            Place.UNREADABLE: "isinf(assigned_at)",
+            Place.ENTERED_AFTER: f"assigned_at >= {self._last_entry}",
+            Place.UNASSIGNED: "assigned_at IS NULL",
+        }
+        [counts] = self.table.query(f"""
+            SELECT {", ".join(f"count_if({test})" for test in tests.values())}
+            FROM {self.entries} WHERE {is_kept("arms")}""").fetchall()
+        for place, customers in zip(tests, counts, strict=True):
             if customers:
                 found[place] = found.get(place, Found())._replace(customers=customers)
         return found
 
-    def entries(self) -> list[Entries]:
-        """For each arm that has any."""
-        found = self._table.query(f"""
-            SELECT avg(assigned_at), var_pop(assigned_at) / count(*) FROM ({self._customers})
-            WHERE assigned_at IS NOT NULL GROUP BY arms & {COMPARED}""")
-        return [Entries(*row) for row in found.fetchall()]
+    @cached_property
+    def cohorts(self) -> list[Cohort]:
+        """Those who count, and have a date."""
+        found = self.table.query(f"""
+            SELECT arms & {COMPARED}, floor(assigned_at / {DAY})::INTEGER,
+                ceil({self.start("assigned_at")} / {DAY})::INTEGER,
+                count(*), avg(assigned_at), var_pop(assigned_at)
+            FROM {self.entries} WHERE {self.is_member} AND assigned_at IS NOT NULL
+            GROUP BY ALL ORDER BY ALL""")
+        return [Cohort(*row) for row in found.fetchall()]
 
-    def sales(self) -> str:
-        """`all_sales` with nothing paid outside the test. `is_outside` marks where something was."""
-        labels = "customer, arms, segment, stratum, test, scale"
-        placed = f"""
-            SELECT {labels}, coalesce(place >= {Place.HOURS_BEFORE:d}, false) AS is_outside,
-                if(is_outside, 0, paid) AS paid, if(is_outside, 0, unpaid) AS unpaid
-            FROM {self._placed} WHERE place IS DISTINCT FROM {Place.ENTERED_AFTER:d}"""
-        if len(self._tables) == 1:
-            return placed
-        later = (
-            f"FROM {self._entries} WHERE assigned_at >= {self._last_entry} AND {is_kept('arms')}"
-        )
-        return f"""{placed} UNION ALL
-            SELECT {labels}, false, paid, unpaid
-            FROM ({sales_in(self._tables[0], self._tables)}) AS sales
-            ANTI JOIN ({later}) AS own ON {_SAME_CUSTOMER}"""
+    def rows_by_date(self) -> dict[int, int]:
+        """How many rows of orders each date has, whoever's they are."""
+        query = f"SELECT date, count(*) FROM {self.placed} WHERE date IS NOT NULL GROUP BY ALL"
+        return dict(self.table.query(f"{query} ORDER BY ALL").fetchall())
+
+    def orders_by_day(self) -> dict[int, Found]:
+        """The test's orders on each day from assignment."""
+        found = self.table.query(f"""
+            SELECT day, count_if(paid > 0 OR unpaid > 0), sum(paid + unpaid)
+            FROM {self.placed} WHERE {is_in(Place.IN_TIME)} GROUP BY ALL ORDER BY ALL""")
+        return {day: Found(*figures) for day, *figures in found.fetchall()}
+
+    @property
+    def is_outside(self) -> str:
+        """SQL for whether an order does not count."""
+        is_late = f"{is_in(Place.IN_TIME)} AND day >= '{self.window}'::DOUBLE"
+        return f"coalesce(place >= {Place.HOURS_BEFORE:d} OR {is_late}, false)"
+
+    def customers(self) -> str:
+        """SQL for a row a customer, as `Grouping` adds them up."""
+        # A customer with an order outside the test is still no proof that non-buyers have rows.
+        paying = f"""
+            SELECT who, count(*) AS orders, bool_or(is_outside) AS has_outside, {amounts_of(self._sales)}
+            FROM (
+                SELECT who, {self.is_outside} AS is_outside,
+                    if(is_outside, 0, paid) AS paid, if(is_outside, 0, unpaid) AS unpaid
+                FROM {self.placed}
+            ) GROUP BY who"""
+        orders = 0 if self._sales.table is self.table else "coalesce(orders, 0)"
+        return f"""
+            SELECT customer, coalesce(arms, 0) AS arms, segment, stratum,
+                coalesce(rows, 0) + {orders} AS rows, coalesce(amount, 0) AS amount,
+                coalesce(unpaid, 0)::DOUBLE AS unpaid, coalesce(idle AND NOT has_outside, true) AS idle
+            FROM {self.entries} AS own FULL JOIN ({paying}) ON own.rowid = who
+            WHERE NOT coalesce({is_kept("arms")} AND assigned_at >= {self._last_entry}, false)"""

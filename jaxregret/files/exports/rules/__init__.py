@@ -9,6 +9,7 @@ from jaxregret.files.exports.export import Rule
 from jaxregret.files.exports.rules import (
     amounts,
     arms,
+    covariates,
     customers,
     dating,
     periods,
@@ -17,6 +18,7 @@ from jaxregret.files.exports.rules import (
     timing,
     totals,
     unpaid,
+    window,
 )
 
 # These see the tally of the rows, and say what its labels mean.
@@ -35,10 +37,12 @@ ON_ROWS: tuple[Rule, ...] = (
     amounts.one_currency,
     unpaid.unpaid_sales,
     dating.dated_rows,
+    covariates.named_columns,
     repeats.repeated_orders,
     amounts.conversions,
     periods.suspect_period,
     timing.orders_in_time,
+    window.days_that_count,
 )
 
 # These see the customers' totals.

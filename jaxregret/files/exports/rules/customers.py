@@ -7,8 +7,14 @@ from jaxregret.caller import option
 from jaxregret.errors import counted, listed, quoted
 from jaxregret.files.exports import vocabulary as words
 from jaxregret.files.exports.export import Export
-from jaxregret.files.exports.groups import DISAGREEING
-from jaxregret.files.exports.sales import BLANK_ARM, COMPARED, NO_ID, OTHER_ARM, UNASSIGNED
+from jaxregret.files.exports.sales import (
+    BLANK_ARM,
+    COMPARED,
+    DISAGREEING,
+    NO_ID,
+    OTHER_ARM,
+    UNASSIGNED,
+)
 from jaxregret.files.tables import ids
 from jaxregret.model import arm_labels
 

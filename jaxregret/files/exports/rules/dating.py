@@ -13,6 +13,7 @@ from jaxregret.files.exports.roles import Roles
 from jaxregret.files.exports.rows import Rows
 from jaxregret.files.tables import dates
 
+_OPTIONS = ("assigned_at", "ordered_at", "as_of", "window")
 _FEWEST_IDLE = 3  # Rows without an amount, to show what a column holds for those.
 _HARDLY_ANY = 0.1  # A share of those rows.
 
@@ -128,7 +129,7 @@ def _beside_totals(export: Export, given: Sequence[str]) -> Iterator[str]:
 def dated_rows(export: Export) -> Iterator[str]:
     """Give the rows their times, where both dates are known, or the orders' and the test's end."""
     layout, start = export.layout, _common_start(export)
-    given = [key for key in ("assigned_at", "ordered_at", "as_of") if getattr(layout, key)]
+    given = [key for key in _OPTIONS if getattr(layout, key)]
     yield from (refused := list(_beside_totals(export, given)))
     if refused or export.sales.roles.count is not None:
         return
@@ -140,6 +141,12 @@ def dated_rows(export: Export) -> Iterator[str]:
             notes.append(f"Every order counts, unless {option('ordered_at')} names their dates.")
         return
     if start is None and "assigned_at" not in columns:
+        if layout.window:
+            yield (
+                f"{option('window')} starts at each customer's assignment. Name that column, or give "
+                f"{one_date()}."
+            )
+            return
         if layout.ordered_at and not layout.as_of:
             yield f"{option('ordered_at')} needs {option('assigned_at')} or {option('as_of')}."
         elif layout.assigned_at is None and columns["ordered_at"].is_plain:

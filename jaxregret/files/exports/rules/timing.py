@@ -1,18 +1,27 @@
 """Which orders are results of the test? None from before a customer's assignment, or after the end."""
 
 import math
-from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime, time
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
+
+import numpy as np
 
 from jaxregret.caller import option
 from jaxregret.errors import counted, quoted
 from jaxregret.files.exports.export import Export
 from jaxregret.files.exports.rules.dating import one_date
-from jaxregret.files.exports.timeline import DAY, WEEK, ZONES, Entries, Found, Place, Timeline
+from jaxregret.files.exports.timeline import (
+    COUNTED,
+    EARLY,
+    WEEK,
+    ZONES,
+    Cohort,
+    Found,
+    Place,
+    Timeline,
+)
 from jaxregret.model.readback import LeftOut
 
-_EARLY = Place.HOURS_BEFORE, Place.WEEK_BEFORE, Place.LONG_BEFORE
 _ENOUGH_ORDERS = 5
 _BEYOND_CHANCE = 4.0  # Standard deviations.
 _HOUR = 3600  # Arms whose entries differ by less had the same time to buy.
@@ -35,11 +44,17 @@ def _unreadable(export: Export) -> Iterator[str]:
         yield from table.faults_at(reason, table.text(column.at), [advice])
 
 
-def _differ(entries: list[Entries]) -> bool:
+def _differ(cohorts: Sequence[Cohort]) -> bool:
+    """Whether one arm was assigned later than another, on average."""
+    entries = []
+    for arm in {cohort.arms for cohort in cohorts}:
+        sizes, means, variances = np.array([own[3:] for own in cohorts if own.arms == arm]).T
+        mean = np.average(means, weights=sizes)
+        variance = np.average(variances + (means - mean) ** 2, weights=sizes)
+        entries.append((mean, variance / sizes.sum()))
     return any(
-        abs(one.mean - other.mean)
-        > max(_HOUR, _BEYOND_CHANCE * math.sqrt(one.variance_of_mean + other.variance_of_mean))
-        for one, other in combinations(entries, 2)
+        abs(one - other) > max(_HOUR, _BEYOND_CHANCE * math.sqrt(noise + other_noise))
+        for (one, noise), (other, other_noise) in combinations(entries, 2)
     )
 
 
@@ -57,7 +72,7 @@ def _pile_up(found: Mapping[Place, Found]) -> bool:
 def _doubts(export: Export, timeline: Timeline, found: Mapping[Place, Found]) -> Iterator[str]:
     """Why leaving out these orders could be wrong, the weightiest reason first."""
     layout, assigned = export.layout, export.dates.get("assigned_at")
-    uses_entries = bool(found.keys() & {*_EARLY, Place.ENTERED_AFTER})
+    uses_entries = bool(found.keys() & {*EARLY, Place.ENTERED_AFTER})
     every = f"count orders whatever their date with {option('assigned_at', '')}"
     for keyword, column in export.dates.items():
         if not column.is_plain and (uses_entries or keyword == "ordered_at"):
@@ -66,7 +81,7 @@ def _doubts(export: Export, timeline: Timeline, found: Mapping[Place, Found]) ->
                 f"Leave them out with {option(keyword, column.name)}, or ignore that column with "
                 f"{option(keyword, '')}."
             )
-    if not _orders(found, Place.IN_TIME, Place.UNDATED, Place.UNASSIGNED):
+    if not _orders(found, *COUNTED):
         yield (
             "No order lies between its customer's assignment and the test's end. Check the dates, "
             f"and {option('assigned_at')}, {option('ordered_at')} and {option('as_of')}."
@@ -76,13 +91,13 @@ def _doubts(export: Export, timeline: Timeline, found: Mapping[Place, Found]) ->
             f"Some orders lie outside the test, but the customers of {counted(unplaced, 'order')} have no "
             f"{quoted(assigned.name)}, so theirs would all count. Fill it in, give {one_date()}, or {every}."
         )
-    if (layout.assigned_at and layout.ordered_at) or not _orders(found, *_EARLY):
+    if (layout.assigned_at and layout.ordered_at) or not _orders(found, *EARLY):
         return
     unnamed = {key: own.name for key, own in export.dates.items() if not getattr(layout, key)}
     confirm = (
         f"If the times are right, pass {' and '.join(map(option, unnamed, unnamed.values()))}."
     )
-    if assigned and export.period is None and _differ(timeline.entries()):
+    if assigned and export.period is None and _differ(timeline.cohorts):
         yield (
             f"The arms differ in their {quoted(assigned.name)}, so one would have longer to buy than "
             f"another. Give {one_date()}. {confirm}"
@@ -97,7 +112,7 @@ def _doubts(export: Export, timeline: Timeline, found: Mapping[Place, Found]) ->
 
 def _left_out(export: Export, found: Mapping[Place, Found]) -> Iterator[LeftOut]:
     after = f"after {export.layout.as_of}"
-    for places, when in ((_EARLY, "before the customer's assignment"), ((Place.AFTER,), after)):
+    for places, when in ((EARLY, "before the customer's assignment"), ((Place.AFTER,), after)):
         if own := [found[place] for place in places if place in found]:
             what = f"{counted(_orders(found, *places), 'order')} from {when}"
             yield LeftOut(what, sum(part.revenue for part in own))
@@ -107,12 +122,12 @@ def _left_out(export: Export, found: Mapping[Place, Found]) -> Iterator[LeftOut]
 
 def orders_in_time(export: Export) -> Iterator[str]:
     """Leave out the orders that lie outside the test, and the customers who entered after its end."""
-    if not export.dates or not export.arms:
+    if not (export.dates or export.covariates) or not export.arms:
         return
-    as_of, ordered = export.layout.as_of, export.dates["ordered_at"]
-    end = math.inf if as_of is None else datetime.combine(as_of, time(), UTC).timestamp() + DAY
-    timeline = Timeline(export.grouped, end, has_clock=ordered.rows.roles.has_clock(ordered.at))
-    found = timeline.found()
+    ordered = export.dates.get("ordered_at")
+    has_clock = ordered is not None and ordered.rows.roles.has_clock(ordered.at)
+    timeline = Timeline(export.grouped, export.layout.as_of, has_clock=has_clock)
+    found = timeline.found
     if Place.UNREADABLE in found:
         yield from _unreadable(export)
         return
@@ -120,10 +135,10 @@ def orders_in_time(export: Export) -> Iterator[str]:
         if doubt := next(_doubts(export, timeline, found), None):
             yield doubt
             return
-        export.timeline = timeline
         export.left_out += _left_out(export, found)
+    export.timeline = timeline
     for keyword, column in export.dates.items():
         if column.is_plain:
             column.rows.roles.parts[keyword] = column.at
-    if ordered.is_plain and (undated := _orders(found, Place.UNDATED)):
+    if ordered and ordered.is_plain and (undated := _orders(found, Place.UNDATED)):
         export.steps.append(f"Counted {counted(undated, 'order')} without a date.")

@@ -1,0 +1,113 @@
+"""Better estimates than an export's plain totals: by strata, days lived, a forecast and covariates."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxregret.errors import counted, quoted
+from jaxregret.files.exports.export import Export
+from jaxregret.files.exports.ledgers import ledger_of, uses_history
+from jaxregret.model import strata
+from jaxregret.model.arrays import HostArray
+from jaxregret.model.course import Course, Window, course_of
+from jaxregret.model.daily import daily
+from jaxregret.model.ledger import Ledger
+from jaxregret.model.readback import Narrowing, covariates_named
+
+_NO_WINDOW = Window(1, 0, is_given=False, is_common=True)
+
+
+class Refined(NamedTuple):
+    """The `[4, campaigns, arms]` totals of effective arms, and what stands behind them."""
+
+    totals: HostArray
+    courses: Sequence[Course | None] = ()
+    narrowing: Narrowing | None = None
+
+
+def _plain(export: Export, totals: HostArray) -> HostArray:
+    if export.period is None:
+        return totals.sum(axis=2)
+    return np.stack([strata.effective(own) for own in np.moveaxis(totals, 1, 0)], axis=1)
+
+
+def _course(export: Export, ledger: Ledger, whole: Course | None = None) -> Course | None:
+    window = export.window or _NO_WINDOW
+    seen = daily(ledger, window.days)
+    return seen and course_of(seen, window, whole)
+
+
+def _refined(export: Export, plain: HostArray, courses: Sequence[Course | None]) -> Refined:
+    totals = plain.copy()
+    for at, course in enumerate(courses):
+        if course is not None and (course.days_left or (course.seen.worth != 1).any()):
+            # Ten digits hide the order in which the customers happened to come.
+            totals[:, at] = np.char.mod("%.10g", course.totals(plain[:, at])).astype(float)
+    return Refined(totals, courses if export.window else ())
+
+
+def _narrowing(course: Course | None, used: Sequence[str], sizes: HostArray) -> Narrowing | None:
+    if course is None or (course.seen.worth == 1).all():
+        return None
+    worth, variance = course.seen.worth, course.path.variance[:, course.seen.reached - 1]
+    more = sizes.sum() * (np.sum(worth * variance) / variance.sum() - 1)
+    return Narrowing(used, int(float(f"{more:.3g}")), worth.tolist())
+
+
+def _sentences(export: Export, ledger: Ledger, course: Course | None) -> Iterator[str]:
+    if export.window is None:
+        return
+    days, names = export.window.days, [export.arms[at] for at in export.order]
+    if unfinished := ledger.copies[ledger.lived < days].sum():
+        yield (
+            f"The window is still open for {counted(unfinished, 'customer')}, who count for the whole "
+            "days that they have had."
+        )
+    if course is not None and course.is_forecast:
+        shares = (
+            f"{share:.0%} in {quoted(name)}"
+            for name, share in zip(names, course.share_observed, strict=True)
+        )
+        yield (
+            f"The days after day {course.seen.reached} are forecast from each arm's timing. Of the window's "
+            f"revenue, what has come so far is about {', '.join(shares)}."
+        )
+
+
+def refine(
+    export: Export,
+    totals: HostArray,
+    codes: tuple[Sequence[int], Sequence[int]],
+    cap: float | None,
+    price: float,
+) -> tuple[Refined, Refined]:
+    """The whole test and its segments, from `[4, segments, strata, arms]` totals with these `codes`."""
+    plain, parts = _plain(export, totals.sum(axis=1, keepdims=True)), _plain(export, totals)
+    timeline = export.timeline
+    if timeline is None or not (
+        export.window or export.covariates or uses_history(export, timeline)
+    ):
+        return Refined(plain), Refined(parts)
+    ledger, used = ledger_of(export, timeline, codes, 1 if export.is_flags else cap, price)
+    course = _course(export, ledger)
+    narrowing = _narrowing(course, used, totals[0])
+    export.steps += _sentences(export, ledger, course)
+    if narrowing:
+        export.steps.append(narrowing.sentence)
+    elif export.covariates and used:
+        export.steps.append(
+            f"Nothing is gained from {covariates_named(used)}, so the totals stand."
+        )
+    whole = _refined(export, plain, [course])._replace(narrowing=narrowing)
+    if not export.layout.by:
+        return whole, whole
+    alike = None if export.are_tests else course
+    courses = [_course(export, own, alike) for own in ledger.segments(len(codes[0]))]
+    short = sum(bool(own and own.days_covered < own.window.days) for own in courses)
+    if short:
+        export.steps.append(
+            f"The figures of {counted(short, 'segment')} are for fewer days, as too few of their "
+            "customers have finished."
+        )
+    return whole, _refined(export, parts, courses)
