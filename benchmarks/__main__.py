@@ -14,6 +14,7 @@ SUITES = (
     "command",
     "scale",
     "tables",
+    "dated",
     "calibration",
     "planning",
     "cost",

@@ -152,10 +152,10 @@ def gain_sd(totals):
 
 
 def regret_left(world, today, trials):
-    """The mean regret after a week and at the end: as foretold `today`, and as it then is."""
+    """The mean regret after a week and at the end: as foretold `today`, and as it then is. Lifts vary."""
     rng, foretold, later = np.random.default_rng(0), [], []
     for _ in range(trials):
-        drawn = world.draw(rng)
+        drawn = world._replace(lift=rng.lognormal(0, 0.4)).draw(rng)
         ledger = ledger_at(today, *drawn)
         arms, prior = campaigns_of(totals_at(ledger)[None])
         now = as_campaigns(arms, prior, np.zeros(2), 1), jr.decide_batch(arms, prior, [0, 0])
@@ -285,7 +285,7 @@ def tables(data, trials=400):
         ),
     ]
     for name, world in {"exponential": World(EXPONENTIAL), "steady": World()}.items():
-        foretold, real = regret_left(world._replace(lift=1.1), 10, trials)
+        foretold, real = regret_left(world, 10, 4 * trials)
         ratios = "; ".join(f"{ratio:.2f}" for ratio in foretold / real)
         rows.append(
             (

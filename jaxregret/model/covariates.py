@@ -25,10 +25,12 @@ class Adjustment(NamedTuple):
 
 def _tamed(deviations: HostArray) -> Iterator[HostArray]:
     """Deviations from a usual value with their extremes cut, and at most 1, if there are enough."""
-    sizes = np.abs(deviations[deviations != 0])
+    sizes = np.abs(deviations.compress(deviations != 0))
     if len(sizes) >= _FEWEST_DIFFERING:
         limit = np.quantile(sizes, _KEPT, method="lower", overwrite_input=True)
-        yield (np.clip(deviations, -limit, limit) / limit).astype(np.float32)
+        yield np.divide(
+            deviations.clip(-limit, limit), limit, out=np.empty(len(deviations), np.float32)
+        )
 
 
 def _filled(figures: HostArray, is_known: HostArray) -> HostArray:
@@ -62,11 +64,12 @@ def from_earlier_sales(sales: Sales, rows: int) -> Iterator[HostArray]:
 
 def differs_by_arm(ledger: Ledger, figures: HostArray) -> bool:
     """Whether some arm's figures are far from the others' in the same segments and strata."""
-    places, arms = ledger.segment * ledger.cells + ledger.cell, ledger.shape[1]
+    places, arms = ledger.segment * np.int64(ledger.cells) + ledger.cell, ledger.shape[1]
     length = (ledger.segment.max() + 1) * ledger.cells
+    weighted = ledger.copies * figures
     sizes, sums, squares = (
-        np.bincount(places, ledger.copies * figures**power, length).reshape(-1, arms)
-        for power in range(3)
+        np.bincount(places, values, length).reshape(-1, arms)
+        for values in (ledger.copies, weighted, weighted * figures)
     )
     mean = sums.sum(axis=1, keepdims=True) / np.maximum(sizes.sum(axis=1, keepdims=True), 1)
     excess = np.sum(sums - sizes * mean, axis=0)

@@ -18,15 +18,20 @@ class Sales(NamedTuple):
 
     def where(self, is_kept: HostArray) -> "Sales":
         """Some of them."""
-        return Sales(*(field[is_kept] for field in self))
+        return self if is_kept.all() else self.at(np.flatnonzero(is_kept))
+
+    def at(self, places: HostArray) -> "Sales":
+        """Those in these places."""
+        return Sales(*(field.take(places) for field in self))
 
     def by_day(self, window: int) -> "Sales":
         """One entry for each customer and day, in that order."""
         keys = self.customer.astype(np.int64) * window + self.day
         order = np.argsort(keys)
-        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        amounts = np.add.reduceat(self.amount[order], starts)
-        return Sales(self.customer[order[starts]], self.day[order[starts]], amounts)
+        keys = keys.take(order)
+        starts = np.flatnonzero(np.diff(keys, prepend=-1))
+        customer, day = (part.astype(np.int32) for part in np.divmod(keys.take(starts), window))
+        return Sales(customer, day, np.add.reduceat(self.amount.take(order), starts))
 
     def capped(self, cap: float) -> "Sales":
         """For sales `by_day`: what each adds until its customer's total reaches the cap."""
@@ -63,7 +68,7 @@ class Ledger(NamedTuple):
     def segments(self, count: int) -> Iterator["Ledger"]:
         """Each segment's own."""
         rows = np.argsort(self.segment, kind="stable")
-        sales = self.sales.where(np.argsort(self.segment[self.sales.customer], kind="stable"))
+        sales = self.sales.at(np.argsort(self.segment[self.sales.customer], kind="stable"))
         row_ends, sale_ends = (
             pairwise(np.searchsorted(codes, np.arange(count + 1)))
             for codes in (self.segment[rows], self.segment[sales.customer])

@@ -76,9 +76,8 @@ def revenue_by_day(axes: Axes, course: Course, names: Sequence[str]) -> None:
         axes.fill_between(days, low, high, color=style["color"], alpha=0.15, linewidth=0)
     if course.is_forecast:
         axes.axvline(reached, color=GREY, linewidth=1)
-        axes.text(
-            reached, 0.98, " forecast", color=GREY, va="top", transform=axes.get_xaxis_transform()
-        )
+        top = axes.get_xaxis_transform()
+        axes.annotate("forecast", (reached, 1), (4, -12), top, "offset points", color=GREY)
     axes.locator_params(axis="x", integer=True)
     axes.set(
         xlabel="days from assignment",

@@ -38,14 +38,17 @@ def shop(seed=0):
     people = pd.DataFrame({"user_id": range(1, 301), "arm": ["control", "mail"] * 150})
     orders = pd.DataFrame({"user_id": rng.integers(1, 331, 200), "total": rng.integers(5, 99, 200)})
     return people.assign(assigned_at=moments(0, 14, 300)), orders.assign(
-        ordered_at=moments(-30, 44, 200)
+        ordered_at=moments(-30, 28, 200)
     )
 
 
-def expected(people, orders, end=datetime.max):
+def expected(people, orders, end=datetime.max, window=99):
     people = people[people.assigned_at < end]
     joined = people.merge(orders)
-    joined = joined[(joined.assigned_at <= joined.ordered_at) & (joined.ordered_at < end)]
+    delay = joined.ordered_at - joined.assigned_at
+    joined = joined[
+        (delay >= timedelta(0)) & (delay < timedelta(window)) & (joined.ordered_at < end)
+    ]
     by_arm = joined.groupby("arm")
     return [
         people.groupby("arm").size().tolist(),

@@ -87,6 +87,11 @@ class Export:
         return [self.sales] if self.people.roles.count is not None else self.tables
 
     @property
+    def days(self) -> int:
+        """Those of the window. Without one, all that counts is as one day."""
+        return self.window.days if self.window else 1
+
+    @property
     def are_tests(self) -> bool:
         """Whether the segments are tests of their own."""
         return bool(set(self.people.roles.by) & set(self.people.roles.tests))

@@ -12,6 +12,7 @@ from jaxregret.files.exports.assigning import assign
 from jaxregret.files.exports.export import Export, Rule
 from jaxregret.files.exports.groups import Grouping
 from jaxregret.files.exports.layout import Layout, Pricing
+from jaxregret.files.exports.ledgers import Codes
 from jaxregret.files.exports.reading_back import capping, read_back
 from jaxregret.files.exports.refining import Refined, refine
 from jaxregret.files.exports.rows import Rows
@@ -61,7 +62,7 @@ def _spread_of_rows(rows: Rows) -> float | None:
     return max(scatter, 0) / freedom if freedom >= FEWEST_ROWS else None
 
 
-def _totals(export: Export) -> tuple[tuple[list[int], list[int]], HostArray, HostArray]:
+def _totals(export: Export) -> tuple[Codes, HostArray, HostArray]:
     """The codes of the segments and strata, `[4, segments, strata, arms]` totals, and the largest amounts."""
     kept = export.kept
     segments, of_segment = np.unique([group.segment or 0 for group in kept], return_inverse=True)
@@ -79,7 +80,7 @@ def _totals(export: Export) -> tuple[tuple[list[int], list[int]], HostArray, Hos
     # Twelve digits hide the order in which threads happened to add.
     totals[..., 2:] = np.char.mod("%.12g", totals[..., 2:]).astype(float)
     order = list(export.order)
-    codes = segments.tolist(), strata.tolist()
+    codes = Codes(segments.tolist(), strata.tolist())
     return codes, np.moveaxis(totals, -1, 0)[..., order], largest[:, order]
 
 
@@ -148,7 +149,7 @@ def read_export(table: Table, sales: Table | None, layout: Layout, pricing: Pric
     test = observed(whole, counts.sum(axis=1, keepdims=True), largest.max(axis=0, keepdims=True))
     if not layout.by:
         return test
-    places = np.unravel_index(codes[0], list(map(len, export.segments)))
+    places = np.unravel_index(codes.segments, list(map(len, export.segments)))
     labels = {
         table.names[column]: [values[at] for at in own.tolist()]
         for column, values, own in zip(export.people.roles.by, export.segments, places, strict=True)

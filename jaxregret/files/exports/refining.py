@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxregret.errors import counted, quoted
 from jaxregret.files.exports.export import Export
-from jaxregret.files.exports.ledgers import ledger_of, uses_history
+from jaxregret.files.exports.ledgers import Codes, ledger_of, uses_history
 from jaxregret.model import strata
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.course import Course, Window, course_of
@@ -78,7 +78,7 @@ def _sentences(export: Export, ledger: Ledger, course: Course | None) -> Iterato
 def refine(
     export: Export,
     totals: HostArray,
-    codes: tuple[Sequence[int], Sequence[int]],
+    codes: Codes,
     cap: float | None,
     price: float,
 ) -> tuple[Refined, Refined]:
@@ -103,7 +103,7 @@ def refine(
     if not export.layout.by:
         return whole, whole
     alike = None if export.are_tests else course
-    courses = [_course(export, own, alike) for own in ledger.segments(len(codes[0]))]
+    courses = [_course(export, own, alike) for own in ledger.segments(len(codes.segments))]
     short = sum(bool(own and own.days_covered < own.window.days) for own in courses)
     if short:
         export.steps.append(

@@ -18,6 +18,7 @@ ANY = re.compile(
     re.VERBOSE,
 )
 _SERIALS = range(36_526, 55_153)  # A spreadsheet's days from 2000 to 2050.
+_FIRST_ROWS = 100_000
 _HALF = r"(?:\s*([AaPp])\.?[Mm]\.?)?"
 _ZONE = r"\s*(?:Z|UTC|GMT)?\s*(?:([+-])(\d\d?):?(\d\d)?)?"
 CLOCK = rf"[T\s,]+(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?{_HALF}{_ZONE}$"
@@ -60,6 +61,13 @@ def has_clock(cell: str) -> bool:
     return bool(re.fullmatch(r"\d{10,}(\.\d+)?|\d{5}\.\d+", cell))
 
 
+def _iso_or_number(text: str, in_utc: bool) -> str:
+    day = f"day_in({text})"
+    is_iso = rf"regexp_full_match({day}, '\d{{4}}[-/]\d\d?[-/]\d\d?')"
+    return f"""coalesce(TRY_CAST({text} AS DOUBLE),
+        CASE WHEN {is_iso} THEN epoch(TRY_CAST({day} AS DATE)) + seconds_in({text}, {in_utc}) END)"""
+
+
 def readings(table: Table, text: str, source: str, *, in_utc: bool = True) -> dict[str, str]:
     """SQL for the time in `text`, by each format that reads all of `source`'s filled cells.
 
@@ -67,13 +75,10 @@ def readings(table: Table, text: str, source: str, *, in_utc: bool = True) -> di
     """
     table.database.execute(_MACROS)
     day, clock = f"day_in({text})", f"seconds_in({text}, {in_utc})"
-    is_iso = rf"regexp_full_match({day}, '\d{{4}}[-/]\d\d?[-/]\d\d?')"
-    usual = f"""coalesce(TRY_CAST({text} AS DOUBLE),
-        CASE WHEN {is_iso} THEN epoch(TRY_CAST({day} AS DATE)) + {clock} END)"""
     times = {
         form: f"epoch(try_strptime({day}, '{form}')) + {clock}"
         for form in _SHORT_YEARS + _LONG_YEARS
-    } | {"": usual}
+    } | {"": _iso_or_number(text, in_utc)}
 
     def reads_all(form: str) -> bool:
         unread = f"NOT {table.is_missing(text)} AND ({times[form]}) IS NULL"
@@ -85,15 +90,17 @@ def readings(table: Table, text: str, source: str, *, in_utc: bool = True) -> di
     return {form: times[form] for form in forms}
 
 
-def _quick(table: Table, column: int) -> str | None:
-    """SQL for a column that has a type or the commonest form, which is read at a tenth of the cost."""
-    if table.types[column].startswith(("TIMESTAMP", "DATE")):
+def _is_typed(table: Table, column: int) -> bool:
+    return table.types[column].startswith(("TIMESTAMP", "DATE"))
+
+
+def _quick(table: Table, column: int) -> str:
+    """SQL for a column that has a type, or its cells in the commonest form, at a tenth of the cost."""
+    if _is_typed(table, column):
         return f"epoch(c{column})"
-    cell, ends = table.text(column), ("", "___:__:__", "___:__:__Z")
+    cell, ends = table.text(column), ("___:__:__", "", "___:__:__Z")
     fits = " OR ".join(f"{cell} LIKE '____-__-__{end}'" for end in ends)
-    time = f"CASE WHEN {fits} THEN epoch(TRY_CAST({cell} AS TIMESTAMP)) END"
-    is_other = f"CASE WHEN ({time}) IS NULL THEN NOT {table.missing(column)} END"
-    return None if table.has_row(is_other) else time
+    return f"CASE WHEN {fits} THEN epoch(TRY_CAST({cell} AS TIMESTAMP)) END"
 
 
 def _times_of(table: Table, columns: Sequence[int], in_utc: bool) -> list[str]:
@@ -114,7 +121,19 @@ def _times_of(table: Table, columns: Sequence[int], in_utc: bool) -> list[str]:
 
 def time_of(table: Table, column: int) -> str:
     """SQL for a column's place in time, and NULL for a cell that has none."""
-    return _quick(table, column) or _times_of(table, [column], in_utc=True)[0]
+    time = _quick(table, column)
+    is_other = f"CASE WHEN ({time}) IS NULL THEN NOT {table.missing(column)} END"
+    if _is_typed(table, column) or not table.has_row(is_other):
+        return time
+    return _times_of(table, [column], in_utc=True)[0]
+
+
+def _begins_in_iso(table: Table, column: int) -> bool:
+    """Whether one of the first cells has the commonest form, which rules out every other format."""
+    first = (
+        f"FROM (FROM {table.cells} LIMIT {_FIRST_ROWS}) WHERE ({_quick(table, column)}) IS NOT NULL"
+    )
+    return bool(table.query(f"SELECT 1 {first} LIMIT 1").fetchall())
 
 
 def moments_of(table: Table, columns: Sequence[int], *, in_utc: bool) -> list[str]:
@@ -123,12 +142,18 @@ def moments_of(table: Table, columns: Sequence[int], *, in_utc: bool) -> list[st
     A number is a day such as 20240131, a spreadsheet's count of days, or Unix time in any usual unit.
     """
     table.database.execute(_MACROS)
-    times = {at: _quick(table, at) for at in columns}
-    others = [at for at in columns if not times[at]]
-    for at, time in zip(others, _times_of(table, others, in_utc), strict=True):
+    others = [at for at in columns if not (_is_typed(table, at) or _begins_in_iso(table, at))]
+    times = dict(zip(others, _times_of(table, others, in_utc), strict=True))
+
+    def seconds(at: int) -> str:
+        if _is_typed(table, at):
+            return _quick(table, at)
+        time = times.get(at) or _iso_or_number(table.trimmed(at), in_utc)
         number = f"TRY_CAST(c{at} AS DOUBLE)"
         found = f"coalesce(if({number} IS NULL, {time}, from_number({number})), '-inf')"
         is_month = f"{table.trimmed(at)} SIMILAR TO '\\d{{4}}-\\d\\d?'"
-        is_missing = f"{table.missing(at)} OR {table.text(at)} LIKE '0000-00-00%'"
-        times[at] = f"CASE WHEN NOT ({is_missing}) THEN if({is_month}, '-inf', {found}) END"
-    return [f"moment_at({time})" for time in times.values()]
+        is_missing = f"c{at} IS NULL OR {table.missing(at)} OR {table.text(at)} LIKE '0000-00-00%'"
+        slow = f"CASE WHEN {is_missing} THEN NULL ELSE if({is_month}, '-inf', {found}) END"
+        return slow if at in others else f"coalesce({_quick(table, at)}, {slow})"
+
+    return [f"moment_at({seconds(at)})" for at in columns]

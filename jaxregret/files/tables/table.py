@@ -248,7 +248,9 @@ class Table:
     def has_content(self) -> str:
         """SQL for whether a row holds anything. It reads every column, so large scans avoid it."""
         filled = (f"WHEN NOT ({self.blank(at)}) THEN true" for at in range(len(self.names)))
-        return f"CASE {' '.join(filled)} ELSE false END"
+        # Most rows begin with a visible character, which shows without trimming.
+        plainly = "WHEN c0 BETWEEN '!' AND '~' THEN true" * (self.types[0] == "VARCHAR")
+        return f"CASE {plainly} {' '.join(filled)} ELSE false END"
 
     def faults_at(
         self, reason: str, cell: str = "NULL", parameters: Sequence[Any] = ()
