@@ -156,13 +156,14 @@ def ledger_of(
             f"Give wider {option('strata')}, or a shorter {option('window')}."
         )
     who, *columns = _customers(export, timeline, codes)
+    timeline.drop(timeline.entries)
     sales, earlier, late = _sales(export, timeline)
     rows = np.full(
         1 + max(own.max(initial=0) for own in (who, sales.customer, earlier.customer, late)),
         -1,
         np.int32,
     )
-    timeline.drop()
+    timeline.drop(timeline.placed)
 
     is_known = np.full(len(rows), bool(export.covariates))
     is_known[sales.customer] = is_known[earlier.customer] = True

@@ -235,6 +235,6 @@ class Timeline:
             FROM {self.entries} AS own FULL JOIN ({paying}) ON own.rowid = who
             WHERE NOT coalesce({is_kept("arms")} AND assigned_at >= {self._last_entry}, false)"""
 
-    def drop(self) -> None:
-        """Give the tables' memory back."""
-        self.table.database.execute(f"DROP TABLE {self.entries}; DROP TABLE {self.placed}")
+    def drop(self, name: str) -> None:
+        """Give a table's memory back."""
+        self.table.database.execute(f"DROP TABLE {name}")

@@ -16,6 +16,7 @@ from jaxregret.files.tables.table import Table
 _OPTIONS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
+    "allocator_bulk_deallocation_flush_threshold": "64MB",  # NumPy needs what a join has freed.
 }
 # Larger groupings spill to the temporary folder. Each thread needs a share that cannot spill.
 _MEMORY_LIMIT, _MOST_THREADS = "1200MB", 8
