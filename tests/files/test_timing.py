@@ -26,7 +26,10 @@ FORMS = {
 
 
 def shop(seed=0):
-    """Simulated customers who enter over two weeks, and orders from a month before to a month after."""
+    """Simulated customers who enter over two weeks, and orders from a month before to a month after.
+
+    A last order comes so late that everyone has finished the window, which so leaves out nothing.
+    """
     rng = np.random.default_rng(seed)
 
     def moments(low, high, count):
@@ -37,18 +40,15 @@ def shop(seed=0):
 
     people = pd.DataFrame({"user_id": range(1, 301), "arm": ["control", "mail"] * 150})
     orders = pd.DataFrame({"user_id": rng.integers(1, 331, 200), "total": rng.integers(5, 99, 200)})
-    return people.assign(assigned_at=moments(0, 14, 300)), orders.assign(
-        ordered_at=moments(-30, 28, 200)
-    )
+    people["assigned_at"], orders["ordered_at"] = moments(0, 14, 300), moments(-30, 44, 200)
+    orders.loc[200] = 1, 0, START + timedelta(days=99)
+    return people, orders
 
 
-def expected(people, orders, end=datetime.max, window=99):
+def expected(people, orders, end=datetime.max):
     people = people[people.assigned_at < end]
-    joined = people.merge(orders)
-    delay = joined.ordered_at - joined.assigned_at
-    joined = joined[
-        (delay >= timedelta(0)) & (delay < timedelta(window)) & (joined.ordered_at < end)
-    ]
+    joined = people.merge(orders[orders.total > 0])
+    joined = joined[(joined.assigned_at <= joined.ordered_at) & (joined.ordered_at < end)]
     by_arm = joined.groupby("arm")
     return [
         people.groupby("arm").size().tolist(),
@@ -78,7 +78,9 @@ def test_only_orders_between_assignment_and_the_end_count(saved, form):
     people, orders = shop()
     files = {"data": saved(people, "people.csv", form), "orders": saved(orders, "orders.csv", form)}
     assert totals(**files) == expected(people, orders)
-    assert totals(**files, as_of="2025-03-20") == expected(people, orders, datetime(2025, 3, 21))
+    assert totals(**files, as_of="2025-03-20", window=11) == expected(
+        people, orders, datetime(2025, 3, 21)
+    )
 
 
 def test_one_table_frames_and_other_names_give_the_same(saved):
@@ -110,11 +112,11 @@ def test_dates_are_found_below_thousands_of_rows_without_any():
 
 def test_the_read_back_counts_each_kind_and_adds_up():
     people, orders = shop(2)
-    end, joined = datetime(2025, 3, 21), people.merge(orders)
+    end, joined = datetime(2025, 3, 21), people.merge(orders[orders.total > 0])
     later, own = joined[joined.assigned_at >= end], joined[joined.assigned_at < end]
     early, late = own[own.ordered_at < own.assigned_at], own[own.ordered_at >= end]
     strays = orders[orders.user_id > 300]
-    assert left_out(people, orders=orders, as_of=date(2025, 3, 20)) == {
+    assert left_out(people, orders=orders, as_of=date(2025, 3, 20), window=11) == {
         f"{len(early)} orders from before the customer's assignment": early.total.sum(),
         f"{len(late)} orders from after 2025-03-20": late.total.sum(),
         f"{(people.assigned_at >= end).sum()} customers assigned after 2025-03-20": later.total.sum(),

@@ -129,7 +129,7 @@ class Timeline:
                     coalesce(own.assigned_at, sales.assigned_at) AS start, own.assigned_at AS entered,
                     coalesce(own.arms, 0) AS own_arms, coalesce(own.scale, 1) AS own_scale
                 FROM {sales} AS sales LEFT JOIN {self.entries} AS own ON {same}
-                WHERE {is_own_table} OR paid <> 0 OR unpaid <> 0
+                WHERE {is_own_table} OR paid <> 0 OR unpaid <> 0 OR ordered_at IS NOT NULL
             )""",
         )
 

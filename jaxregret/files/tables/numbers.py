@@ -57,7 +57,7 @@ class NumberFormat(NamedTuple):
             # and from them DuckDB would conclude that `isnan` is always false.
             number = f"c{column}::DOUBLE"
             return f"if(isfinite({number}) OR isinf({number}), {number}, {missing})"
-        currency = table.variable("currency", "".join(self.currencies[:1]), "VARCHAR")
+        currency = table.variable(f"currency_{column}", "".join(self.currencies[:1]), "VARCHAR")
         currency = f"coalesce({self.currency(table, column)}, '')" if any_currency else currency
         cell = table.text(column)
         # Letters sort after digits, and DuckDB would take "nan" for a number.
@@ -72,7 +72,7 @@ class NumberFormat(NamedTuple):
 
     def currency(self, table: Table, column: int) -> str:
         """SQL for the currency sign in a cell, if it has one."""
-        known = table.variable("currencies", list(self.currencies), "VARCHAR[]")
+        known = table.variable(f"currencies_{column}", list(self.currencies), "VARCHAR[]")
         return f"{known}[list_position({known}, sign_in({table.text(column)}))]"
 
     def percentage(self, table: Table, column: int) -> str:
