@@ -58,6 +58,7 @@ class World(NamedTuple):
     weekly: float = 0
     dearer: float = 0
     shape: float = 1e6
+    cut: float = 0  # The share of the last day's orders that the export lacks.
 
     def draw(self, rng):
         """Each customer's arm and day of entry, and all their sales in the window."""
@@ -91,6 +92,7 @@ BROKEN = {
     "all three, with entry over 5 days": World(
         entry_days=5, repeats=True, weekly=0.4, dearer=1, shape=2
     ),
+    "an export with half of its last day": World(cut=0.5, shape=2),
     "2,000 customers an arm": World(size=2000, shape=2),
     "200,000 customers an arm": World(EXPONENTIAL, size=200_000),
     "a response that peaks on day 5": World((STEADY, 0.6 * STEADY + 0.4 * by_day(weibull(6, 3)))),
@@ -124,7 +126,12 @@ def totals_at(ledger, window=WINDOW, whole=None):
 
 def ledgers(world, today, trials, window=WINDOW):
     rng = np.random.default_rng(0)
-    return (ledger_at(today, *world.draw(rng), window) for _ in range(trials))
+    for _ in range(trials):
+        arm, entry, sales = world.draw(rng)
+        if world.cut:
+            is_last = sales.day + entry[sales.customer] == today - 1
+            sales = sales.where(~is_last | (rng.random(len(is_last)) > world.cut))
+        yield ledger_at(today, arm, entry, sales, window)
 
 
 def judged(world, today, trials):

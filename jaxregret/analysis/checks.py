@@ -152,7 +152,7 @@ def _price_spread(experiment: Experiment, arms: Arms) -> Iterator[Finding]:
 
 
 def _prior_decides(experiment: Experiment, arms: Arms, best: HostArray) -> Iterator[Finding]:
-    """The observed averages alone would choose another action."""
+    """The data alone would choose another action."""
     campaigns, names = experiment.campaigns, experiment.observed.actions.names
     profit = campaigns.margin * arms.revenue / arms.customers - campaigns.cost.T
     lead = profit.max(axis=0) - profit[best, np.arange(len(best))]
@@ -162,7 +162,7 @@ def _prior_decides(experiment: Experiment, arms: Arms, best: HostArray) -> Itera
         cause = (
             f"{quoted(names[arms.customers.argmin()])} has no customers"
             if untested[0]
-            else f"the observed averages favour {quoted(names[profit.argmax()])}, and the priors "
+            else f"the data alone favours {quoted(names[profit.argmax()])}, and the priors "
             f"turn that to {quoted(names[best[0]])}"
         )
         return (

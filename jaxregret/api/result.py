@@ -66,7 +66,7 @@ class Result(Sweepable):
         return _keyed(self._actions, self._outcome.details.break_even_cost)
 
     def wait(self, audience: float | None = None) -> Waiting | None:
-        """Whether to act now or wait, per customer or over an `audience`. None unless a window is open."""
+        """Whether to act now or wait, per customer or over an `audience`. None where there is no advice."""
         audience = check_audience(audience)
         return self._waiting and self._waiting.over(audience or 1)
 
@@ -84,9 +84,9 @@ class Result(Sweepable):
     def size(self, audience: float) -> FurtherTest:
         """Whether more testing pays, where `audience` customers are left for the test and the rollout."""
         audience = PEOPLE.check(audience, option("audience"))
-        return further_test(
-            self._actions, self.best_action, self._sizing(audience), self.wait(audience)
-        )
+        sizing, waiting = self._sizing(audience), self.wait(audience)
+        waits = may_be_sooner(self.checks) or (waiting is not None and waiting.verdict == "wait")
+        return further_test(self._actions, self.best_action, sizing, waiting, waits=waits)
 
     def plot(self, kind: Literal["gain", "cost", "tornado", "revenue"] = "gain") -> Chart:
         """The gain's distribution, regret against cost, each input's effect, or dated revenue by day."""
@@ -166,7 +166,9 @@ class Result(Sweepable):
         from jaxregret.batch.campaigns import take
 
         campaign, decision = take((self._experiments[0].campaigns, self._decision), 0)
-        return waiting(campaign, decision, course)
+        found = waiting(campaign, decision, course)
+        # Being sure of a window that nobody chose is no reason to act.
+        return found if course.window.is_given or found.verdict == "wait" else None
 
     @cached_property
     def _explained(self) -> Outcome:

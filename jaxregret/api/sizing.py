@@ -62,15 +62,16 @@ class FirstTest(Figures):
 
 
 def further_test(
-    actions: Actions, best_action: str, sizing: Sizing, waiting: Waiting | None = None
+    actions: Actions,
+    best_action: str,
+    sizing: Sizing,
+    waiting: Waiting | None = None,
+    *,
+    waits: bool = False,
 ) -> FurtherTest:
     """A sizing, under the actions' names."""
     return FurtherTest(
-        verdict="test_more"
-        if sizing.more_customers.any()
-        else waiting.verdict
-        if waiting
-        else "act",
+        verdict="test_more" if sizing.more_customers.any() else "wait" if waits else "act",
         best_action=best_action,
         more_customers=FrozenDict(actions.keyed(sizing.more_customers.tolist())),
         value_of_test=sizing.value_of_test,

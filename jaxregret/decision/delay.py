@@ -84,7 +84,7 @@ def _with_trust(daily: Arms, alpha_price: Array) -> tuple[Delay, Array]:
     price = jnp.where(sells, revenue, 1) / jnp.where(sells, buyers, 1)
     means = daily.revenue / jnp.where(daily.customers > 0, daily.customers, 1)
     days = Days(daily.customers, means, (price * (1 + spread))[:, None], -1.0)
-    mean, variance = forecast_path(days, is_reached)
+    mean, variance = forecast_path(days, is_reached, price[:, None])
 
     # An arm without a sale has had only the others' share of its chance.
     so_far, whole = revenue / sizes, mean[:, -1]

@@ -1,5 +1,6 @@
 """A test's course over its window: what has come, what is forecast, and what waiting would show."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -22,12 +23,14 @@ class Window(NamedTuple):
         end: The first day that the data lacks, since 1970.
         is_given: Whether the user chose it. Only then is anything forecast.
         is_common: Whether it is all the time that everyone has had, as they entered on one day.
+        most: What one customer can bring in it, for conversions or under a cap.
     """
 
     days: int
     end: int
     is_given: bool
     is_common: bool
+    most: float = math.inf
 
 
 class Course(NamedTuple):
@@ -67,8 +70,9 @@ class Course(NamedTuple):
             return np.ones_like(mean)
         sizes = days.customers[:, 0] * self.seen.entered
         so_far = np.sum(days.customers * days.revenue, axis=1) / sizes
-        shares = so_far / np.where(mean > 0, mean, np.nan)
-        return np.clip(np.where(mean > 0, shares, so_far.sum() / max(mean.sum(), 1e-300)), 0, 1)
+        # An arm without a sale has had the others' share of its chance, or else that of its days.
+        usual = so_far.sum() / mean.sum() if mean.sum() > 0 else days.customers.mean(axis=1) / sizes
+        return np.clip(np.where(mean > 0, so_far / np.where(mean > 0, mean, 1), usual), 0, 1)
 
     def totals(self, plain: HostArray) -> HostArray:
         """The customers, buyers, revenue and squares of effective arms, from the `plain` ones."""
@@ -97,7 +101,7 @@ class Course(NamedTuple):
 
 def _path(days: Days, is_reached: HostArray, window: Window, others: Days | None) -> Path:
     if window.is_given and not is_reached.all():
-        return forecast_path(days, is_reached, others)
+        return forecast_path(days, is_reached, window.most, others)
     return observed_path(days, is_reached)
 
 

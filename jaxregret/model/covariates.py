@@ -49,6 +49,8 @@ def from_categories(codes: HostArray) -> Iterator[HostArray]:
     """The same for a column of labels' codes: a figure for each of the commonest."""
     is_known = np.isfinite(codes)
     labels, counts = np.unique(codes[is_known], return_counts=True)
+    if len(labels) == 1:  # A flag that is blank for no.
+        yield from from_numbers(1.0 * is_known)
     for at in np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]:
         if _FEWEST_DIFFERING <= counts[at] <= counts.sum() - _FEWEST_DIFFERING:
             yield _filled(codes == labels[at], is_known)

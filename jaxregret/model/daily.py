@@ -46,7 +46,7 @@ def _through(values: HostArray) -> HostArray:
 
 
 def daily(ledger: Ledger, window: int) -> Daily | None:
-    """None where nothing was sold on a day that every arm has reached."""
+    """None where some arm has nobody who has lived through a day."""
     sales, shape, arms = ledger.sales, (*ledger.shape, window), ledger.shape[1]
     sales = sales.where(sales.day < ledger.lived[sales.customer])
     ages = ledger.cell * (window + 1) + ledger.lived
@@ -60,14 +60,14 @@ def daily(ledger: Ledger, window: int) -> Daily | None:
     living = living * (living > 0).all(axis=1, keepdims=True)
     everyone = living.sum(axis=0)
     is_reached = reached_days(everyone)
+    if not is_reached.any():
+        return None
     weights = _over(_over(living.sum(axis=1, keepdims=True), everyone.sum(axis=0)), living)
     sums, squares = by_slot(sales.amount) * (living > 0), by_slot(sales.amount**2)
     revenue = np.sum(weights * sums, axis=0)
     customers = _over(np.ones_like(revenue), np.sum(living * weights**2, axis=0))
     weights, mean = weights * is_reached, revenue @ is_reached
     usual = np.maximum(sums.sum(axis=(0, 1)), 0) / np.maximum(everyone.sum(axis=0), 1) * is_reached
-    if not usual.any():
-        return None
 
     expected = (sums + _BORROWED * revenue) / (living + _BORROWED)
     own = np.bincount(sales.customer, weights.ravel()[slots] * sales.amount, len(ages))
@@ -80,14 +80,14 @@ def daily(ledger: Ledger, window: int) -> Daily | None:
     missed = np.maximum(level * _over(usual, customers).sum(axis=1) - seen, 0)
 
     worth = np.ones(arms)
-    if ledger.covariates and by_slot(None).sum(axis=(0, 2)).min() >= _FEWEST_SALES:
+    if ledger.covariates and usual.any() and by_slot(None).sum(axis=(0, 2)).min() >= _FEWEST_SALES:
         weight = _through(weights * usual / usual.sum())[ages]
         shift, left = covariates.adjustment(ledger, influence, weight)
         if 0 < left.min() <= left.sum() < (1 - _LEAST_CUT) * variance.sum() and all(shift < mean):
             worth, revenue = variance / left, revenue * (1 - _over(shift, mean))[:, None]
 
     noise = _over(squares.sum(axis=(0, 2)), np.maximum(sums, 0).sum(axis=(0, 2)))
-    days = Days(customers, revenue, np.where(noise > 0, noise, noise.max())[:, None], None)
+    days = Days(customers, revenue, np.where(noise > 0, noise, noise.max() or 1)[:, None], None)
     return Daily(
         _matching(days, is_reached, _over(variance + missed, worth)),
         int(is_reached.sum()),

@@ -21,11 +21,13 @@ _MEDIANS = np.geomspace(1 / 300, 10, 36)  # In windows.
 _SHAPES = np.geomspace(0.3, 4, 16)
 _STEADY = {0: 0.4, 0.1: 0.1, 0.25: 0.1, 0.5: 0.1, 0.75: 0.1, 0.9: 0.1, 1: 0.1}
 # How far weekdays and the like take a day from any smooth curve, with each level's prior chance.
-_ROUGHNESS = {0.05: 0.5, 0.15: 0.3, 0.4: 0.2}
+# The second figure is for the last day, which an export may have cut short.
+_ROUGHNESS = {(0.05, 0.05): 0.4, (0.15, 0.15): 0.25, (0.4, 0.4): 0.2, (0.1, 0.6): 0.15}
 _STEEPEST = 1.3  # The most that the last day brings, over the mean day.
 _MISFIT = 0.13  # No curve is exactly right, so this share of a forecast stays in doubt.
 _SLOWEST = 0.25  # No start is taken as slower than this share of a steady one.
 _OWN_TIMING = 0.3  # The chance that a segment's timing has nothing to do with the others'.
+_FULLEST = 0.75  # Of the room below a ceiling. A mean nearer to it would leave no room for doubt.
 _TINY = 1e-30
 
 
@@ -88,9 +90,13 @@ def _log_fit(days: Days, shares: AnyArray) -> AnyArray:
     xp = shares.__array_namespace__()
     counts = xp.maximum(days.revenue, 0) * days.customers / days.noise
     own = counts * xp.log(xp.maximum(days.revenue, _TINY))
+    is_last = (
+        xp.cumsum(xp.ones_like(counts), axis=-1)
+        == xp.sum(days.customers > 0, -1, counts.dtype)[:, None]
+    )
     found = None
-    for roughness, chance in _ROUGHNESS.items():
-        weight = 1 / (1 + roughness**2 * counts)
+    for (usual, last), chance in _ROUGHNESS.items():
+        weight = 1 / (1 + xp.where(is_last, last**2 * counts, usual**2 * counts))
         total = xp.sum(weight * counts, axis=-1, keepdims=True)
         exposure = xp.maximum((weight * days.customers) @ shares.T, _TINY)
         level = xp.maximum(total * days.noise, _TINY) / exposure
@@ -128,8 +134,13 @@ def observed_path(days: Days, is_reached: AnyArray) -> Path:
     return Path(xp.cumsum(seen.revenue, axis=-1), variance)
 
 
-def forecast_path(days: Days, is_reached: AnyArray, others: Days | None = None) -> Path:
-    """The path over the whole window. A segment's prior leans on the timing of the `others`."""
+def forecast_path(
+    days: Days, is_reached: AnyArray, most: AnyArray, others: Days | None = None
+) -> Path:
+    """The path over the whole window, in which one customer can bring at `most` so much.
+
+    A segment's prior leans on the timing of the `others`.
+    """
     xp = days.revenue.__array_namespace__()
     seen, (shares, chances) = observed_path(days, is_reached), _posterior(days, others)
     reached = xp.asarray(is_reached, shares.dtype) + xp.zeros_like(days.revenue)
@@ -150,4 +161,8 @@ def forecast_path(days: Days, is_reached: AnyArray, others: Days | None = None) 
     leaning /= xp.maximum(xp.sum(leaning, axis=-1, keepdims=True), _TINY)
     doubt += 2 * (1 + growth) * xp.maximum(expected(leaning) - growth, 0)
     variance = seen.variance * ((1 + growth) ** 2 + doubt) + seen.mean**2 * doubt
-    return Path(seen.mean * (1 + growth), variance)
+    room = xp.maximum(most - seen.mean, 0)
+    return Path(
+        seen.mean + xp.minimum(seen.mean * growth, _FULLEST * room),
+        xp.minimum(variance, seen.variance + room**2 / 4),
+    )

@@ -57,7 +57,7 @@ class Observed:
         stated: What the source has a place for, of `cost` and `cost_sd`, `[campaigns, arms]`, and
             of the margin and the priors, `[campaigns]`.
         passed: The source's other columns.
-        unreadable: The figures that could not be read.
+        unreadable: The figures that could not be read, or are not there yet.
         unreadable_priors: The campaigns in which a prior is among those.
         notes: What was assumed while reading.
         title: For one test, its name.

@@ -26,6 +26,7 @@ def test_the_command_and_python_agree_and_only_a_default_window_is_checked(run):
     default = jr.analyze(ASSIGNED, orders=ORDERS)
     assert [check for check, _ in default.checks] == ["timing", "shrinking_gain"]
     assert default.wait() is None
+    assert default.size(1000).verdict == "wait"
 
 
 def test_the_gain_by_day_is_that_of_each_shorter_window():
@@ -70,6 +71,7 @@ def test_the_regret_at_the_end_is_what_simulating_the_wait_gives():
     assert waiting.regret_now > waiting.regret_after_week >= waiting.regret_at_end
     assert (waiting.verdict, waiting.days_left) == ("wait", 8)
     assert jr.analyze(people, orders=orders, window=10, cost=50).wait().verdict == "act"
+    assert jr.analyze(people, orders=orders, cost=50).wait() is None  # Nobody chose that window.
     assert jr.analyze(people, orders=orders, window=2).wait() is None
 
 

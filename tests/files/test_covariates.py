@@ -52,8 +52,9 @@ def test_numbers_and_categories_give_the_regressions_answer():
     [
         lambda score: (1000.5 * score).map("{:.2f} €".format).str.replace(".", ","),
         lambda score: (START - pd.to_timedelta(40 * score, "D")).dt.strftime("%d.%m.%Y"),
+        lambda score: (1.5 * score).map("{:.1f}%".format),
     ],
-    ids=["money", "dates"],
+    ids=["money", "dates", "percentages"],
 )
 def test_a_column_is_read_as_people_write_it(form, write):
     table = customers(1)
@@ -63,6 +64,18 @@ def test_a_column_is_read_as_people_write_it(form, write):
     )
     assert_allclose(
         estimates(path, covariate="score"), estimates(table, covariate="score"), rtol=1e-5
+    )
+
+
+def test_durations_and_flags_that_are_blank_for_no():
+    table = customers(1)
+    durations = table.assign(score=pd.to_timedelta(table.score, "D"))
+    assert_allclose(
+        estimates(durations, covariate="score"), estimates(table, covariate="score"), rtol=1e-5
+    )
+    flags = table.assign(region=table.region.where(table.region == "north"))
+    assert_allclose(
+        estimates(flags, covariate="region"), estimates(table, covariate="region"), rtol=1e-5
     )
 
 
@@ -78,7 +91,7 @@ def test_gaps_and_one_huge_value_do_no_harm():
 
 def test_a_value_that_only_buyers_have_does_not_hide_the_effect():
     table = customers(3)
-    table.loc[(table.arm == "control") & (table.index % 3 == 0), "revenue"] = 0
+    table.loc[(table.arm == "control") & (table.index % 6 == 0), "revenue"] = 0
     noise = np.random.default_rng(0).choice(["a", "b", "c"], len(table))
     table["size"] = pd.Series(noise).mask(table.revenue == 0)
     assert_allclose(estimates(table, covariate="size")[0], estimates(table)[0], rtol=0.01)
@@ -96,6 +109,8 @@ def test_an_outcome_is_refused_and_a_rare_value_in_a_small_arm_is_not():
     table = customers(5)
     table["opened"] = (table.arm == "mail") & (table.index % 10 == 0)
     assert "likely an outcome" in questions(table, covariate="opened")[0]
+    table["known"] = table.score.where(table.arm == "mail")
+    assert "missing far more often" in questions(table, covariate="known")[0]
     assert "is read as the revenue" in questions(table, covariate="revenue")[0]
     table["arm"] = np.where(table.index < 30, "control", "mail")
     table["score"] = np.where(table.index == 0, 9000, table.index % 40 == 39)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 pd = pytest.importorskip("pandas")
 pytest.importorskip("duckdb")
 
+from jaxregret.files.exports.stopping import last_full_date  # noqa: E402
 from tests.files.reading import questions, read, totals  # noqa: E402
 from tests.files.running import (  # noqa: E402
     START,
@@ -181,16 +182,68 @@ def test_a_late_segment_is_forecast_only_if_a_window_is_given():
     assert [own.is_forecast for own in read(people, window=14, **options).courses] == [False, True]
 
 
-def test_orders_that_stop_before_the_latest_date_are_asked_about():
+def test_days_that_an_export_lacks_are_not_taken_for_days_without_sales():
     people, orders = shop(11)
-    mistyped = pd.concat([orders, orders.head(1).assign(ordered_at=pd.Timestamp("2062-03-05"))])
-    assert "all but stop after 2026-03-17" in questions(people, orders=mistyped, window=30)[0]
-    assert_allclose(
-        estimates(people, orders=mistyped, window=30, as_of="2026-03-17"),
-        estimates(people, orders=orders, window=30),
-    )
-    stale = orders[orders.ordered_at < START + pd.Timedelta(days=6)]
-    assert "as_of=" in questions(people, orders=stale, window=30)[0]
+    truth = estimates(people, orders=orders, window=30)
+    for when in ("2026-03-18", "2026-03-19", "2062-03-05"):
+        stray = pd.concat([orders, orders.head(1).assign(ordered_at=pd.Timestamp(when))])
+        observed = read(people, orders=stray, window=30)
+        assert_allclose(moments(observed)[:, 0], truth, rtol=0.02)
+        assert "all but stop after 2026-03-17" in " ".join(observed.notes)
+    assert_allclose(estimates(people, orders=orders, window=30, as_of="2026-03-18"), truth)
+    finished = read(people, orders=orders, window=30, as_of="2027-03-18")
+    assert finished.course.days_left == 0
+    assert "give that day as as_of=" in " ".join(finished.notes)
+
+
+@pytest.mark.parametrize(
+    ("counts", "last_full"),
+    [
+        ([80, 75, 82, 20, 0], 2),
+        ([4000, 900, 210, 45, 11, 2], 5),
+        ([50, 50, 400, 55, 45], 4),
+        ([100, 140, 131, 100, 69, 60], 5),
+        ([4, 5, 3, 0, 0], 4),
+    ],
+    ids=["cut off", "dying away", "one busy day", "weekdays", "too few to tell"],
+)
+def test_where_orders_stop(counts, last_full):
+    orders = {date: count for date, count in enumerate(counts) if count}
+    assert last_full_date(orders, 0, len(counts) - 1) == last_full
+
+
+def test_a_segment_without_a_whole_day_has_no_answer_and_each_test_has_its_own_days():
+    people, orders = shop(14, entry_days=16)
+    people["assigned_at"] += pd.Timedelta(hours=9)
+    orders["ordered_at"] += pd.Timedelta(hours=12)
+    people["wave"] = np.where(people.assigned_at.dt.day == 17, "today", "before")
+    [(segment, reason)] = read(people, by=("wave",), orders=orders, window=30).faults
+    assert (segment, reason[:15]) == (1, "It is too early")
+    people["experiment"] = np.where(people.assigned_at.dt.day < 5, "old", "young")
+    tests = people.merge(orders, how="left")
+    alone = read(tests, where={"experiment": "old"}).course.window.days
+    assert read(tests, by=("experiment",)).courses[0].days_covered == alone == 15
+
+
+def test_a_default_window_that_would_miss_most_orders_is_asked_about():
+    people, orders = shop(15)
+    late = people.merge(orders).query("(ordered_at - assigned_at).dt.days >= 14")
+    assert "Most orders come more than 14 days" in questions(people, orders=late[orders.columns])[0]
+
+
+def test_no_more_than_everyone_converts():
+    people, orders = shop(16, entry_days=1, days=5)
+    keen = pd.concat([orders.assign(user_id=(orders.user_id + at) % 1200 + 1) for at in range(3)])
+    flags = keen.drop(columns="total").assign(converted=1)
+    assert np.all(estimates(people, orders=flags, window=90)[0] < 1)
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "ns"])
+@pytest.mark.parametrize("zone", [None, "UTC"])
+def test_a_frames_times_in_any_unit(unit, zone):
+    people, orders = shop(17, count=300)
+    times = people.assigned_at.dt.as_unit(unit).dt.tz_localize(zone)
+    assert totals(people.assign(assigned_at=times), orders=orders) == totals(people, orders=orders)
 
 
 def test_a_missing_date_allows_no_window():

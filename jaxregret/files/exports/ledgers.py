@@ -97,6 +97,12 @@ def _given(
     for (name, _, is_category), values in zip(export.covariates, columns, strict=True):
         read = covariates.from_categories if is_category else covariates.from_numbers
         figures = list(read(values))
+        is_missing = ~np.isfinite(values)
+        if is_missing.any() and covariates.differs_by_arm(ledger, is_missing):
+            raise InputError(
+                f"{quoted(name)} is missing far more often in one arm than in another, so it may depend "
+                f"on the test. {option('covariate')} takes only columns that were fixed before it."
+            )
         if any(covariates.differs_by_arm(ledger, own) for own in figures):
             raise InputError(
                 f"{quoted(name)} differs between the arms far beyond chance, so it is likely an outcome "

@@ -138,6 +138,7 @@ def read_export(table: Table, sales: Table | None, layout: Layout, pricing: Pric
             prices=prices,
             reading=reading,
             counted=Arms(*counts[:3]),
+            unreadable=refined.faults,
             courses=refined.courses,
             narrowing=refined.narrowing,
             differed_before=export.differed_before,

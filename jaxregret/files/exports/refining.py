@@ -13,8 +13,10 @@ from jaxregret.model.arrays import HostArray
 from jaxregret.model.course import Course, Window, course_of
 from jaxregret.model.daily import daily
 from jaxregret.model.ledger import Ledger
+from jaxregret.model.observed import Fault
 from jaxregret.model.readback import Narrowing, covariates_named
 
+_TOO_EARLY = "It is too early: in some arm, nobody has had a whole day of the window."
 _NO_WINDOW = Window(1, 0, is_given=False, is_common=True)
 
 
@@ -24,6 +26,7 @@ class Refined(NamedTuple):
     totals: HostArray
     courses: Sequence[Course | None] = ()
     narrowing: Narrowing | None = None
+    faults: Sequence[Fault] = ()
 
 
 def _plain(export: Export, totals: HostArray) -> HostArray:
@@ -32,8 +35,7 @@ def _plain(export: Export, totals: HostArray) -> HostArray:
     return np.stack([strata.effective(own) for own in np.moveaxis(totals, 1, 0)], axis=1)
 
 
-def _course(export: Export, ledger: Ledger, whole: Course | None = None) -> Course | None:
-    window = export.window or _NO_WINDOW
+def _course(ledger: Ledger, window: Window, whole: Course | None = None) -> Course | None:
     seen = daily(ledger, window.days)
     return seen and course_of(seen, window, whole)
 
@@ -89,8 +91,10 @@ def refine(
         export.window or export.covariates or uses_history(export, timeline)
     ):
         return Refined(plain), Refined(parts)
-    ledger, used = ledger_of(export, timeline, codes, 1 if export.is_flags else cap, price)
-    course = _course(export, ledger)
+    cap, window = 1 if export.is_flags else cap, export.window or _NO_WINDOW
+    window = window if cap is None else window._replace(most=cap * price)
+    ledger, used = ledger_of(export, timeline, codes, cap, price)
+    course = _course(ledger, window)
     narrowing = _narrowing(course, used, totals[0])
     export.steps += _sentences(export, ledger, course)
     if narrowing:
@@ -102,12 +106,15 @@ def refine(
     whole = _refined(export, plain, [course])._replace(narrowing=narrowing)
     if not export.layout.by:
         return whole, whole
-    alike = None if export.are_tests else course
-    courses = [_course(export, own, alike) for own in ledger.segments(len(codes.segments))]
+    courses, faults = [], []
+    for at, own in enumerate(ledger.segments(len(codes.segments))):
+        courses.append(_course(own, window, None if export.are_tests else course))
+        if courses[-1] is None and own.lived.min() < window.days:
+            faults.append((at, _TOO_EARLY))
     short = sum(bool(own and own.days_covered < own.window.days) for own in courses)
     if short:
         export.steps.append(
             f"The figures of {counted(short, 'segment')} are for fewer days, as too few of their "
             "customers have finished."
         )
-    return whole, _refined(export, parts, courses)
+    return whole, _refined(export, parts, courses)._replace(faults=faults)

@@ -274,7 +274,7 @@ class Rows:
         """SQL for a cell, or for its day where it is a moment."""
         cells, kind = self.roles.filled(column), self.table.types[column]
         if kind.startswith("TIMESTAMP"):
-            return f"DATE '1970-01-01' + (epoch_ms(c{column}) // 86400000)::INTEGER"
+            return f"DATE '1970-01-01' + (floor(epoch(c{column}) / 86400))::INTEGER"
         if cells and all(cell.isdigit() and len(cell) in (10, 13, 16) for cell in cells):
             return f"TRY_CAST(c{column} AS BIGINT) // {86400 * 10 ** (len(cells[0]) - 10)}"
         if kind != "VARCHAR" or not any(":" in cell for cell in cells):

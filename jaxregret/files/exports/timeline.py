@@ -52,13 +52,14 @@ class Found(NamedTuple):
 
 
 class Cohort(NamedTuple):
-    """The customers of one arm who were assigned on one `date`, in days since 1970.
+    """The customers of one segment and arm who were assigned on one `date`, in days since 1970.
 
     Attributes:
         start: The first midnight from which their days count.
         mean, variance: Those of the moment of their assignment, in seconds.
     """
 
+    segment: int | None
     arms: int
     date: int
     start: int
@@ -192,18 +193,20 @@ class Timeline:
     def cohorts(self) -> list[Cohort]:
         """Those who count, and have a date."""
         found = self.table.query(f"""
-            SELECT arms & {COMPARED}, floor(assigned_at / {DAY})::INTEGER,
+            SELECT segment, arms & {COMPARED}, floor(assigned_at / {DAY})::INTEGER,
                 ceil({self.start("assigned_at")} / {DAY})::INTEGER,
                 count(*), avg(assigned_at), var_pop(assigned_at)
             FROM {self.entries} WHERE {self.is_member} AND assigned_at IS NOT NULL
             GROUP BY ALL ORDER BY ALL""")
         return [Cohort(*row) for row in found.fetchall()]
 
+    @cached_property
     def rows_by_date(self) -> dict[int, int]:
         """How many rows of orders each date has, whoever's they are."""
         query = f"SELECT date, count(*) FROM {self.placed} WHERE date IS NOT NULL GROUP BY ALL"
         return dict(self.table.query(f"{query} ORDER BY ALL").fetchall())
 
+    @cached_property
     def orders_by_day(self) -> dict[int, Found]:
         """The test's orders on each day from assignment."""
         found = self.table.query(f"""

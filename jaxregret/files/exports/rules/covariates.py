@@ -15,10 +15,13 @@ _OUTCOMES = {"arm", "revenue", "times", "converted", "refunds", "order_id"}
 def _read(rows: Rows, at: int) -> tuple[str, bool]:
     """SQL for a column as numbers, and whether those only stand for labels."""
     table, roles = rows.table, rows.roles
+    if table.types[at] == "INTERVAL":
+        return f"epoch(c{at})", False
     if table.numeric[at] or (roles.holds_mostly_figures(at) and not roles.holds_dates(at)):
         form = numbers.survey(table, [at], numbers.SAMPLE_ROWS)
         decimal = form.decimal or rows.number_format.decimal or "."
-        return form._replace(decimal=decimal).sql(table, at), False
+        form = form._replace(decimal=decimal)
+        return f"coalesce({form.percentage(table, at)}, {form.sql(table, at)})", False
     if roles.holds_dates(at):
         return dates.moments_of(table, [at], in_utc=False)[0], False
     code = f"(hash(lower({table.trimmed(at)})) >> 12)::DOUBLE"

@@ -48,7 +48,7 @@ def _differ(cohorts: Sequence[Cohort]) -> bool:
     """Whether one arm was assigned later than another, on average."""
     entries = []
     for arm in {cohort.arms for cohort in cohorts}:
-        sizes, means, variances = np.array([own[3:] for own in cohorts if own.arms == arm]).T
+        sizes, means, variances = np.array([own[-3:] for own in cohorts if own.arms == arm]).T
         mean = np.average(means, weights=sizes)
         variance = np.average(variances + (means - mean) ** 2, weights=sizes)
         entries.append((mean, variance / sizes.sum()))

@@ -10,14 +10,14 @@ from jaxregret.caller import option
 from jaxregret.errors import counted, quoted
 from jaxregret.files.exports.export import Export
 from jaxregret.files.exports.rules.dating import one_date
+from jaxregret.files.exports.stopping import last_full_date
 from jaxregret.files.exports.timeline import DAY_0, Cohort, Found, Place, Timeline
 from jaxregret.model.course import Window
 from jaxregret.model.readback import LeftOut
 from jaxregret.model.rules import MOST_DAYS
 
 _ENOUGH = 0.25  # The share of every arm that has finished the default window.
-_STRAGGLERS = 3  # Rows that may have a mistyped date.
-_QUIET_DAYS, _MISSED = 3, 30  # So many days that lack so many orders are no chance.
+_FEW_DAYS = 7
 
 
 def _named(day: int) -> date:
@@ -43,18 +43,9 @@ def _obstacles(export: Export, found: Mapping[Place, Found]) -> Iterator[tuple[s
         ordered = export.dates["ordered_at"]
         without = f", or leave them out with {option('where', f'{ordered.name}!=')}"
         yield (
-            f"{quoted(ordered.name)} is missing in some rows that have an amount",
+            f"{quoted(ordered.name)} is missing, or stands for no date, in some rows with an amount",
             f"Fill it in{without * (export.sales is not export.people)}",
         )
-
-
-def _last_busy_date(rows_by_date: Mapping[int, int], last: int) -> int | None:
-    """Where orders stop abruptly before the `last` date, the day on which they do."""
-    dates, counts = np.array(list(rows_by_date.items())).T
-    later = np.cumsum(counts[::-1])[::-1]
-    busy = int(dates[later > _STRAGGLERS].max(initial=dates[0]))
-    rate = min(counts[(busy - days < dates) & (dates <= busy)].sum() / days for days in (2, 7))
-    return busy if last - busy >= max(_QUIET_DAYS, _MISSED / rate) else None
 
 
 def _longest(cohorts: Sequence[Cohort], end: int, last_sale: int) -> int:
@@ -70,10 +61,51 @@ def _longest(cohorts: Sequence[Cohort], end: int, last_sale: int) -> int:
     return int(min(enough, max(min(map(min, ages.values())), last_sale + 1)))
 
 
-def _cut(export: Export, timeline: Timeline, window: Window, orders: Mapping[int, Found]) -> None:
+def _default(export: Export, timeline: Timeline, end: int) -> Window:
+    """Tests of their own share the longest one, of which each takes what it has reached."""
+    if len(dates := {cohort.date for cohort in timeline.cohorts}) == 1:
+        return Window(min(end - min(dates), MOST_DAYS), end, is_given=False, is_common=True)
+    tests = defaultdict(list)
+    for cohort in timeline.cohorts:
+        tests[cohort.segment if export.are_tests else None].append(cohort)
+    last_sale = max(timeline.orders_by_day, default=0)
+    days = max(_longest(cohorts, end, last_sale) for cohorts in tests.values())
+    return Window(min(days, MOST_DAYS), end, is_given=False, is_common=False)
+
+
+def _trusted_end(export: Export, timeline: Timeline, days: int, end: int) -> int:
+    """The first date that nobody has lived through, as far as the orders show."""
+    starts = [cohort.start for cohort in timeline.cohorts]
+    full = last_full_date(timeline.rows_by_date, min(starts), end - 1) + 1
+    if full == end or max(starts) + days <= full:
+        return end
+    stop, is_far = f"The orders all but stop after {_named(full - 1)}", end - full > _FEW_DAYS
+    # Where that would leave nothing to forecast, a few quiet days do little harm.
+    if max(starts) + days <= end and (export.layout.as_of or not is_far):
+        if is_far:
+            export.sales.table.notes.append(
+                f"{stop}. If the export ends there, give that day as {option('as_of')}."
+            )
+        return end
+    export.steps.append(
+        f"{stop}, as where an export is cut off, so later days count as still to come."
+    )
+    return full
+
+
+def _cut(export: Export, timeline: Timeline, window: Window) -> Iterator[str]:
+    later = [found for day, found in timeline.orders_by_day.items() if day >= window.days]
+    lost, every = (
+        sum(own.orders for own in some) for some in (later, timeline.orders_by_day.values())
+    )
+    if not window.is_given and 2 * lost > every:
+        yield (
+            f"Most orders come more than {counted(window.days, 'day')} after the assignment, which few "
+            f"customers have had yet. Say how many days count with {option('window')}."
+        )
     export.window, timeline.window = window, window.days
-    if later := [found for day, found in orders.items() if day >= window.days]:
-        what = f"{counted(sum(own.orders for own in later), 'order')} from after the window"
+    if later:
+        what = f"{counted(lost, 'order')} from after the window"
         export.left_out.append(LeftOut(what, sum(own.revenue for own in later)))
     why = "" if window.is_given else ", the longest that enough customers have finished"
     export.steps.append(
@@ -98,23 +130,15 @@ def days_that_count(export: Export) -> Iterator[str]:
             )
         return
 
-    cohorts, orders, by_date = timeline.cohorts, timeline.orders_by_day(), timeline.rows_by_date()
-    entries = {cohort.date for cohort in cohorts}
-    end = 1 + (max(*by_date, *entries, 0) if as_of is None else as_of.toordinal() - DAY_0)
+    cohorts = timeline.cohorts
+    latest = max([*timeline.rows_by_date, *(cohort.date for cohort in cohorts)])
+    end = 1 + (latest if as_of is None else as_of.toordinal() - DAY_0)
     if given is None:
-        # Those who all entered on one day have had the same time, whatever the hour.
-        is_common = len(entries) == 1
-        days = end - min(entries) if is_common else _longest(cohorts, end, max(orders, default=0))
-        if days > 0:
-            _cut(export, timeline, Window(min(days, MOST_DAYS), end, False, is_common), orders)
+        if (window := _default(export, timeline, end)).days > 0:
+            yield from _cut(export, timeline, window)
         return
-    busy = _last_busy_date(by_date, end - 1) if by_date and as_of is None else None
-    if busy is not None and max(cohort.start for cohort in cohorts) + given > busy + 1:
-        yield (
-            f"The orders all but stop after {_named(busy)}, but the data's latest date is "
-            f"{_named(end - 1)}. Say up to which day they are complete with {option('as_of')}."
-        )
-    elif {own.arms for own in cohorts if own.start < end} != {own.arms for own in cohorts}:
+    end = _trusted_end(export, timeline, given, end)
+    if {own.arms for own in cohorts if own.start < end} != {own.arms for own in cohorts}:
         yield f"In some arm nobody has had a whole day by {_named(end - 1)}, so it is too early to forecast."
     else:
-        _cut(export, timeline, Window(given, end, True, False), orders)
+        yield from _cut(export, timeline, Window(given, end, is_given=True, is_common=False))
