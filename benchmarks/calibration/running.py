@@ -13,7 +13,6 @@ from jaxregret.analysis.waiting import waiting
 from jaxregret.batch.campaigns import as_campaigns, take
 from jaxregret.model import covariates, strata
 from jaxregret.model.course import Window, course_of
-from jaxregret.model.daily import daily
 from jaxregret.model.default_priors import complete
 from jaxregret.model.ledger import Ledger, Sales
 
@@ -116,7 +115,7 @@ def plain_totals(ledger):
 
 
 def course_at(ledger, window=WINDOW, whole=None, is_given=True):
-    return course_of(daily(ledger, window), Window(window, 0, is_given, False), whole)
+    return course_of(ledger, Window(window, 0, is_given, False), whole)
 
 
 def totals_at(ledger, window=WINDOW, whole=None):

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxregret.model.arrays import HostArray
-from jaxregret.model.daily import Daily
+from jaxregret.model.daily import Daily, daily
 from jaxregret.model.delay import Days, Path, forecast_path, observed_path, reached_days
 from jaxregret.model.effective import effective_arms
+from jaxregret.model.ledger import Ledger
 from jaxregret.model.records import Arms
 from jaxregret.model.spread import relative_variance
 
@@ -113,8 +114,10 @@ def _rest(whole: Days, part: Days) -> Days:
     )
 
 
-def course_of(seen: Daily, window: Window, whole: Course | None = None) -> Course:
-    """The course of a test or, given the `whole`, of one of its segments."""
+def course_of(ledger: Ledger, window: Window, whole: Course | None = None) -> Course | None:
+    """The course of a test or, given the `whole`, of one of its segments. None if it is too early."""
+    if (seen := daily(ledger, window.days)) is None:
+        return None
     others = None if whole is None else _rest(whole.seen.days, seen.days)
     is_reached = np.arange(window.days) < seen.reached
     return Course(window, seen, _path(seen.days, is_reached, window, others))

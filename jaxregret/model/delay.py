@@ -60,7 +60,7 @@ def reached_days(customers: AnyArray) -> AnyArray:
     return ((customers >= _FEWEST_REACHING * customers[:, :1]) & (customers > 0)).all(axis=0)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=1)
 def _curves(window: int) -> tuple[HostArray, HostArray]:
     """Each curve's share of the revenue on each day, `[curves, window]`, and its log prior."""
     median, shape, steady = (

@@ -75,6 +75,16 @@ def test_the_regret_at_the_end_is_what_simulating_the_wait_gives():
     assert jr.analyze(people, orders=orders, window=2).wait() is None
 
 
+def test_waiting_under_a_vague_lift_is_worth_what_it_is_without_one():
+    people, orders = shop(2, count=6000, days=11)
+    prior = jr.Prior(1, 4, 1.5, 100, 3)
+    plain, coupled = (
+        jr.analyze(people, orders=orders, window=10, priors=priors).wait()
+        for priors in (prior, jr.Learned(prior, jr.Lift(0, 5, 0), True, 0))
+    )
+    assert_allclose(coupled[2:], plain[2:], rtol=0.05)
+
+
 def test_sweeps_sizes_segments_and_the_report_take_it_all(tmp_path):
     people, orders = shop(3, count=4000, earlier=60)
     people["week"] = people.assigned_at.dt.day // 7

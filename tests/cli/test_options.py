@@ -203,7 +203,9 @@ def test_no_option_is_silently_ignored(run, inputs, line, monkeypatch):
     if "pair.json" not in line:  # The search is slow, and the same for every kind of input.
         monkeypatch.setattr(
             "jaxregret.analysis.sizing.size_test",
-            lambda campaign, found, size: Sizing(0 * campaign.cost, 0, 0, size * sum(found.regret)),
+            lambda campaign, found, size, *_: Sizing(
+                0 * campaign.cost, 0, 0, size * sum(found.regret)
+            ),
         )
     command = [*([] if name == "decide" else [name]), *arguments]
     values = SHARED | {"plan": PLANNING, "cost": FORECASTING}.get(name, DECIDING)

@@ -53,8 +53,9 @@ def test_numbers_and_categories_give_the_regressions_answer():
         lambda score: (1000.5 * score).map("{:.2f} €".format).str.replace(".", ","),
         lambda score: (START - pd.to_timedelta(40 * score, "D")).dt.strftime("%d.%m.%Y"),
         lambda score: (1.5 * score).map("{:.1f}%".format),
+        lambda score: (1.5 * score).map("{:.2E}".format),
     ],
-    ids=["money", "dates", "percentages"],
+    ids=["money", "dates", "percentages", "exponents"],
 )
 def test_a_column_is_read_as_people_write_it(form, write):
     table = customers(1)
@@ -117,11 +118,15 @@ def test_an_outcome_is_refused_and_a_rare_value_in_a_small_arm_is_not():
     assert read(table, covariate="score", control="control").real.customers.tolist() == [[30, 2970]]
 
 
-def test_covariates_need_a_row_for_every_customer():
+def test_other_faults_beside_covariates():
     people, orders = shop()
     assert (
         "only buyers have it" in questions(people, orders=orders.assign(age=3), covariate="age")[0]
     )
+    undated = people.assign(
+        assigned_at=people.assigned_at.astype(str).mask(people.index == 5, "soon 2026")
+    )
+    assert "cannot be read as a date" in questions(undated, orders=orders, covariate="score")[0]
     sizes = {"control": 900, "mail": 900}
     assert (
         "a row for every customer"

@@ -1,23 +1,21 @@
-"""From a timeline in DuckDB to a ledger in NumPy, with the covariates that are safe to use."""
+"""From a timeline in DuckDB to a ledger in NumPy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxregret.caller import option
-from jaxregret.errors import InputError, quoted
+from jaxregret.errors import InputError
+from jaxregret.files.exports.adjusting import Background
 from jaxregret.files.exports.export import Export
 from jaxregret.files.exports.sales import COMPARED
 from jaxregret.files.exports.timeline import COUNTED, DAY, Place, Timeline, is_in
-from jaxregret.model import covariates
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.ledger import Ledger, Sales
-from jaxregret.model.readback import EARLIER_SPEND
 
 # Orders of the last hours may be results that another clock has put too early.
 _HISTORY = Place.WEEK_BEFORE, Place.LONG_BEFORE
-_ALL_BUT = 0.98
 _MOST_SLOTS = 20_000_000
 
 
@@ -60,74 +58,30 @@ def _sales(export: Export, timeline: Timeline) -> tuple[Sales, Sales, HostArray]
     )
 
 
+def _among(timeline: Timeline, key: str, codes: Sequence[int]) -> str:
+    """SQL that keeps the customers with one of these codes, and adds its place among them."""
+    listed = timeline.table.variable(f"{key}_codes", list(codes), "BIGINT[]")
+    places = (
+        f"SELECT unnest({listed}) AS {key}, generate_subscripts({listed}, 1) - 1 AS {key}_place"
+    )
+    return f" JOIN ({places}) USING ({key})"
+
+
 def _customers(export: Export, timeline: Timeline, codes: Codes) -> list[HostArray]:
     """Each customer's `who`, segment, cell, days lived and covariates."""
-    table, window, lived = timeline.table, export.window, str(export.days)
-    if window is not None and not window.is_common:
+    source, segment, lived = f"{timeline.entries} AS own", "0", str(export.days)
+    cell = f"{np.argsort(export.order).tolist()}[bit_count((arms & {COMPARED}) - 1) + 1]"
+    if export.layout.by:
+        source, segment = source + _among(timeline, "segment", codes.segments), "segment_place"
+    if export.period is not None:
+        source += _among(timeline, "stratum", codes.strata)
+        cell += f" + stratum_place * {len(export.arms)}"
+    if (window := export.window) and not window.is_common:
         start = f"ceil({timeline.start('assigned_at')} / {DAY})"
         lived = f"least(greatest({window.end} - {start}, 0), {window.days})"
-    joins, places = "", {"segment": "0", "stratum": "0"}
-    for key, known, is_used in zip(
-        places, codes, (export.layout.by, export.period is not None), strict=True
-    ):
-        if is_used:
-            listed = table.variable(f"{key}_codes", list(known), "BIGINT[]")
-            joins += f""" JOIN (SELECT unnest({listed}) AS {key},
-                generate_subscripts({listed}, 1) - 1 AS {key}_place) USING ({key})"""
-            places[key] = f"{key}_place"
-    arm = f"{np.argsort(export.order).tolist()}[bit_count((arms & {COMPARED}) - 1) + 1]"
-    figures = [
-        "own.rowid",
-        places["segment"],
-        f"{places['stratum']} * {len(export.arms)} + {arm}",
-        lived,
-    ]
-    columns = [f"({sql})::INTEGER" for sql in figures] + [
-        f"coalesce({own.key}, 'NaN')" for own in export.covariates
-    ]
-    return _fetch(
-        timeline,
-        f"SELECT {', '.join(columns)} FROM {timeline.entries} AS own {joins} WHERE {timeline.is_member}",
-    )
-
-
-def _given(
-    export: Export, ledger: Ledger, columns: list[HostArray]
-) -> Iterator[tuple[str, HostArray]]:
-    for (name, _, is_category), values in zip(export.covariates, columns, strict=True):
-        read = covariates.from_categories if is_category else covariates.from_numbers
-        figures = list(read(values))
-        is_missing = ~np.isfinite(values)
-        if is_missing.any() and covariates.differs_by_arm(ledger, is_missing):
-            raise InputError(
-                f"{quoted(name)} is missing far more often in one arm than in another, so it may depend "
-                f"on the test. {option('covariate')} takes only columns that were fixed before it."
-            )
-        if any(covariates.differs_by_arm(ledger, own) for own in figures):
-            raise InputError(
-                f"{quoted(name)} differs between the arms far beyond chance, so it is likely an outcome "
-                f"of the test. {option('covariate')} takes only columns that were fixed before it."
-            )
-        if not figures:
-            export.steps.append(f"{quoted(name)} sets too few customers apart to be used.")
-        yield from ((name, own) for own in figures)
-
-
-def _earlier(
-    export: Export, ledger: Ledger, earlier: Sales, late: HostArray
-) -> list[tuple[str, HostArray]]:
-    figures = list(covariates.from_earlier_sales(earlier, len(ledger.cell)))
-    if not figures:
-        return []
-    bought_later = np.zeros(len(ledger.cell), bool)
-    bought_later[ledger.sales.customer] = bought_later[late] = True
-    if bought_later[earlier.customer].mean() > _ALL_BUT:
-        export.steps.append("Earlier spend is not used, as the table has it only for later buyers.")
-    elif any(covariates.differs_by_arm(ledger, own) for own in figures):
-        export.differed_before = True
-    else:
-        return [(EARLIER_SPEND, own) for own in figures]
-    return []
+    columns = [f"({sql})::INTEGER" for sql in ("own.rowid", segment, cell, lived)]
+    columns += [f"coalesce({own.key}, 'NaN')" for own in export.covariates]
+    return _fetch(timeline, f"SELECT {', '.join(columns)} FROM {source} WHERE {timeline.is_member}")
 
 
 def _rows(
@@ -153,8 +107,8 @@ def _rows(
 
 def ledger_of(
     export: Export, timeline: Timeline, codes: Codes, cap: float | None, price: float
-) -> tuple[Ledger, list[str]]:
-    """The customers in these segments and strata, and the names of their covariates."""
+) -> tuple[Ledger, Background]:
+    """The customers in these segments and strata. This uses the timeline up."""
     days, shape = export.days, (len(codes.strata), len(export.arms))
     if days * shape[0] * shape[1] > _MOST_SLOTS:
         raise InputError(
@@ -164,13 +118,10 @@ def ledger_of(
     who, *columns = _customers(export, timeline, codes)
     timeline.drop(timeline.entries)
     sales, earlier, late = _sales(export, timeline)
-    rows = np.full(
-        1 + max(own.max(initial=0) for own in (who, sales.customer, earlier.customer, late)),
-        -1,
-        np.int32,
-    )
     timeline.drop(timeline.placed)
 
+    last = max(own.max(initial=0) for own in (who, sales.customer, earlier.customer, late))
+    rows = np.full(last + 1, -1, np.int32)
     is_known = np.full(len(rows), bool(export.covariates))
     is_known[sales.customer] = is_known[earlier.customer] = True
     is_alone = is_known.take(who)
@@ -185,9 +136,6 @@ def ledger_of(
 
     sales, earlier, late = renumbered(sales).by_day(days), renumbered(earlier), rows[late]
     sales = sales if cap is None else sales.capped(cap)
-    ledger = Ledger(
-        shape, segment, cell, lived, copies, sales._replace(amount=price * sales.amount)
-    )
-    named = [*_earlier(export, ledger, earlier, late[late >= 0]), *_given(export, ledger, columns)]
-    used = list(dict.fromkeys(name for name, _ in named))
-    return ledger._replace(covariates=[own for _, own in named]), used
+    sales = sales._replace(amount=price * sales.amount)
+    known = Background(columns, earlier, late[late >= 0])
+    return Ledger(shape, segment, cell, lived, copies, sales), known

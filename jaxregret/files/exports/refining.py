@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxregret.errors import counted, quoted
+from jaxregret.files.exports.adjusting import with_covariates
 from jaxregret.files.exports.export import Export
 from jaxregret.files.exports.ledgers import Codes, ledger_of, uses_history
 from jaxregret.model import strata
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.course import Course, Window, course_of
-from jaxregret.model.daily import daily
 from jaxregret.model.ledger import Ledger
 from jaxregret.model.observed import Fault
 from jaxregret.model.readback import Narrowing, covariates_named
@@ -33,11 +33,6 @@ def _plain(export: Export, totals: HostArray) -> HostArray:
     if export.period is None:
         return totals.sum(axis=2)
     return np.stack([strata.effective(own) for own in np.moveaxis(totals, 1, 0)], axis=1)
-
-
-def _course(ledger: Ledger, window: Window, whole: Course | None = None) -> Course | None:
-    seen = daily(ledger, window.days)
-    return seen and course_of(seen, window, whole)
 
 
 def _refined(export: Export, plain: HostArray, courses: Sequence[Course | None]) -> Refined:
@@ -77,6 +72,22 @@ def _sentences(export: Export, ledger: Ledger, course: Course | None) -> Iterato
         )
 
 
+def _segments(
+    export: Export, plain: HostArray, ledger: Ledger, window: Window, whole: Course | None
+) -> Refined:
+    courses, faults = [], []
+    for at, own in enumerate(ledger.segments(plain.shape[1])):
+        courses.append(course_of(own, window, None if export.are_tests else whole))
+        if courses[-1] is None and own.lived.min() < window.days:
+            faults.append((at, _TOO_EARLY))
+    if short := sum(own.days_covered < window.days for own in filter(None, courses)):
+        export.steps.append(
+            f"The figures of {counted(short, 'segment')} are for fewer days, as too few of their "
+            "customers have finished."
+        )
+    return _refined(export, plain, courses)._replace(faults=faults)
+
+
 def refine(
     export: Export,
     totals: HostArray,
@@ -93,8 +104,8 @@ def refine(
         return Refined(plain), Refined(parts)
     cap, window = 1 if export.is_flags else cap, export.window or _NO_WINDOW
     window = window if cap is None else window._replace(most=cap * price)
-    ledger, used = ledger_of(export, timeline, codes, cap, price)
-    course = _course(ledger, window)
+    ledger, used = with_covariates(export, *ledger_of(export, timeline, codes, cap, price))
+    course = course_of(ledger, window)
     narrowing = _narrowing(course, used, totals[0])
     export.steps += _sentences(export, ledger, course)
     if narrowing:
@@ -106,15 +117,4 @@ def refine(
     whole = _refined(export, plain, [course])._replace(narrowing=narrowing)
     if not export.layout.by:
         return whole, whole
-    courses, faults = [], []
-    for at, own in enumerate(ledger.segments(len(codes.segments))):
-        courses.append(_course(own, window, None if export.are_tests else course))
-        if courses[-1] is None and own.lived.min() < window.days:
-            faults.append((at, _TOO_EARLY))
-    short = sum(bool(own and own.days_covered < own.window.days) for own in courses)
-    if short:
-        export.steps.append(
-            f"The figures of {counted(short, 'segment')} are for fewer days, as too few of their "
-            "customers have finished."
-        )
-    return whole, _refined(export, parts, courses)._replace(faults=faults)
+    return whole, _segments(export, parts, ledger, window, course)

@@ -50,8 +50,8 @@ def sales_in(rows: Rows, tables: Sequence[Rows]) -> str:
 
 
 def all_sales(tables: Sequence[Rows]) -> str:
-    """`sales_in` all the tables."""
-    return " UNION ALL ".join(sales_in(rows, tables) for rows in tables)
+    """`sales_in` all the tables. Only the first may have covariates."""
+    return " UNION ALL BY NAME ".join(sales_in(rows, tables) for rows in tables)
 
 
 def labels_of(rows: Rows, *, needs_id: bool = True) -> str:

@@ -75,7 +75,9 @@ class Sample:
     def holds_mostly_figures(self, column: int) -> bool:
         """The same, but for some words such as "unknown"."""
         cells = self._some_values(column)
-        return 2 * sum(bool(_FIGURE.fullmatch(cell)) for cell in cells) > len(cells)
+        return 2 * sum(
+            bool(_FIGURE.fullmatch(re.sub(r"e[+-]?\d+$", "", cell))) for cell in cells
+        ) > len(cells)
 
     def holds_flags(self, column: int) -> bool:
         """Whether each value says yes or no."""
