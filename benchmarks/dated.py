@@ -52,7 +52,7 @@ def measure(database, folder, form):
         return lambda: database.sql(TOTALS.format(customers=customers, orders=orders)).fetchall()
 
     same, trusting, start_up, whole = race(
-        alone(BY_ID.format(assigned)), alone(f"'{assigned}'"), small, large, rounds=3
+        alone(BY_ID.format(assigned)), alone(f"'{assigned}'"), small, large, rounds=5
     )
     ratios = (f"{(whole - start_up) / own:.2f}" for own in (same, trusting))
     return form, duration(same), duration(whole), *ratios, f"{large.gigabytes():.2f} GB"

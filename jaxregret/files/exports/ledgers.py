@@ -11,6 +11,7 @@ from jaxregret.files.exports.adjusting import Background
 from jaxregret.files.exports.export import Export
 from jaxregret.files.exports.sales import COMPARED
 from jaxregret.files.exports.timeline import COUNTED, DAY, Place, Timeline, is_in
+from jaxregret.files.tables.connection import drop
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.ledger import Ledger, Sales
 
@@ -116,9 +117,9 @@ def ledger_of(
             f"Give wider {option('strata')}, or a shorter {option('window')}."
         )
     who, *columns = _customers(export, timeline, codes)
-    timeline.drop(timeline.entries)
+    drop(timeline.table.database, timeline.entries)
     sales, earlier, late = _sales(export, timeline)
-    timeline.drop(timeline.placed)
+    drop(timeline.table.database, timeline.placed)
 
     last = max(own.max(initial=0) for own in (who, sales.customer, earlier.customer, late))
     rows = np.full(last + 1, -1, np.int32)

@@ -237,7 +237,3 @@ class Timeline:
                 coalesce(unpaid, 0)::DOUBLE AS unpaid, coalesce(idle AND NOT has_outside, true) AS idle
             FROM {self.entries} AS own FULL JOIN ({paying}) ON own.rowid = who
             WHERE NOT coalesce({is_kept("arms")} AND assigned_at >= {self._last_entry}, false)"""
-
-    def drop(self, name: str) -> None:
-        """Give a table's memory back."""
-        self.table.database.execute(f"DROP TABLE {name}")

@@ -16,7 +16,6 @@ from jaxregret.files.tables.table import Table
 _OPTIONS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
-    "allocator_bulk_deallocation_flush_threshold": "64MB",  # NumPy needs what a join has freed.
 }
 # Larger groupings spill to the temporary folder. Each thread needs a share that cannot spill.
 _MEMORY_LIMIT, _MOST_THREADS = "1200MB", 8
@@ -29,6 +28,13 @@ def _database(folder: Path | None) -> duckdb.DuckDBPyConnection:
     [(cores,)] = database.execute("SELECT current_setting('threads')").fetchall()
     database.execute(f"SET enable_progress_bar = false; SET threads = {min(cores, _MOST_THREADS)}")
     return database
+
+
+def drop(database: duckdb.DuckDBPyConnection, name: str) -> None:
+    """Drop a table, and give all freed memory back to the system, as DuckDB does when its limit is set."""
+    [(spills,)] = database.execute("SELECT current_setting('temp_directory')").fetchall()
+    limit = f"SET memory_limit = '{_MEMORY_LIMIT}'" if spills else "RESET memory_limit"
+    database.execute(f"DROP TABLE {name}; {limit}")
 
 
 @contextmanager
