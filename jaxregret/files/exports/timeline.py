@@ -119,12 +119,13 @@ class Timeline:
         same = " AND ".join(f"sales.{key} IS NOT DISTINCT FROM own.{key}" for key in keys)
         stray = f"-1 - (hash({', '.join(f'sales.{key}' for key in keys)}) >> 2)::BIGINT"
         unpaid = "unpaid * own_scale" if self._sales.has_unpaid else "0::TINYINT"
+        moment = ", ordered_at" * self._sales.has_refund_rows  # Only refunds need the hour.
         self._sales.table.store(
             self.placed,
             f"""SELECT who, paid * own_scale AS paid, {unpaid} AS unpaid,
                 TRY_CAST(floor((ordered_at - {self.start("start")}) / {DAY}) AS INTEGER) AS day,
                 TRY_CAST(floor(ordered_at / {DAY}) AS INTEGER) AS date,
-                ({self._place()})::TINYINT AS place
+                ({self._place()})::TINYINT AS place {moment}
             FROM (
                 SELECT paid, unpaid, ordered_at, coalesce(own.rowid, {stray}) AS who,
                     coalesce(own.assigned_at, sales.assigned_at) AS start, own.assigned_at AS entered,
@@ -161,12 +162,12 @@ class Timeline:
             UPDATE {self.placed} AS sales SET place = {Place.LONG_BEFORE:d} FROM (
                 SELECT who, list(paid) FILTER ({is_early}) AS earlier,
                     coalesce(list(paid) FILTER ({counts}), []) AS later,
-                    min(coalesce(date, 0)) FILTER ({counts}) AS first_sale
+                    min(coalesce(ordered_at, 0)) FILTER ({counts}) AS first_sale
                 FROM {self.placed}
                 WHERE paid > 0 AND who IN (SELECT who FROM {self.placed} WHERE {is_refund})
                 GROUP BY ALL HAVING bool_or({is_early})
             ) AS own
-            WHERE sales.who = own.who AND {is_refund} AND (coalesce(date < first_sale, true)
+            WHERE sales.who = own.who AND {is_refund} AND (coalesce(ordered_at < first_sale, true)
                 OR list_contains(earlier, -paid) AND NOT list_contains(later, -paid))""")
 
     @cached_property
