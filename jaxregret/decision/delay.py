@@ -11,7 +11,7 @@ from jaxregret.decision.posterior import check_shape
 from jaxregret.errors import InputError, shown
 from jaxregret.model.arrays import ArrayLike
 from jaxregret.model.conjugate import is_possible
-from jaxregret.model.delay import Days, forecast_path, reached_days
+from jaxregret.model.delay import Days, forecast_path, reached_days, share_so_far
 from jaxregret.model.effective import effective_arms
 from jaxregret.model.records import Arms
 from jaxregret.model.rules import MOST_DAYS
@@ -85,11 +85,8 @@ def _with_trust(daily: Arms, alpha_price: Array) -> tuple[Delay, Array]:
     means = daily.revenue / jnp.where(daily.customers > 0, daily.customers, 1)
     days = Days(daily.customers, means, (price * (1 + spread))[:, None], -1.0)
     mean, variance = forecast_path(days, is_reached, price[:, None])
-
-    # An arm without a sale has had only the others' share of its chance.
-    so_far, whole = revenue / sizes, mean[:, -1]
-    usual = jnp.where(whole.sum() > 0, so_far.sum(), 1) / jnp.where(whole.sum() > 0, whole.sum(), 1)
-    share = jnp.where(whole > 0, so_far / jnp.where(whole > 0, whole, 1), usual)
+    whole = mean[:, -1]
+    share = share_so_far(days, sizes, whole)
     plain = Arms(sizes * jnp.where(sells, 1, share), buyers, revenue)
     sd = jnp.where(variance > 0, jnp.sqrt(jnp.where(variance > 0, variance, 1)), 0)
     found = Delay(effective_arms(plain, spread, whole, variance[:, -1]), share, mean, sd)

@@ -7,7 +7,14 @@ import numpy as np
 
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.daily import Daily, daily
-from jaxregret.model.delay import Days, Path, forecast_path, observed_path, reached_days
+from jaxregret.model.delay import (
+    Days,
+    Path,
+    forecast_path,
+    observed_path,
+    reached_days,
+    share_so_far,
+)
 from jaxregret.model.effective import effective_arms
 from jaxregret.model.ledger import Ledger
 from jaxregret.model.records import Arms
@@ -69,11 +76,7 @@ class Course(NamedTuple):
         days, mean = self.seen.days, self.path.mean[:, -1]
         if not self.days_left:
             return np.ones_like(mean)
-        sizes = days.customers[:, 0] * self.seen.entered
-        so_far = np.sum(days.customers * days.revenue, axis=1) / sizes
-        # An arm without a sale has had the others' share of its chance, or else that of its days.
-        usual = so_far.sum() / mean.sum() if mean.sum() > 0 else days.customers.mean(axis=1) / sizes
-        return np.clip(np.where(mean > 0, so_far / np.where(mean > 0, mean, 1), usual), 0, 1)
+        return share_so_far(days, days.customers[:, 0] * self.seen.entered, mean)
 
     def totals(self, plain: HostArray) -> HostArray:
         """The customers, buyers, revenue and squares of effective arms, from the `plain` ones."""

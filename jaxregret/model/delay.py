@@ -117,6 +117,21 @@ def _posterior(days: Days, others: Days | None) -> tuple[AnyArray, AnyArray]:
     return shares, _shares(log_prior + _log_fit(days, shares))
 
 
+def share_so_far(days: Days, sizes: AnyArray, whole: AnyArray) -> AnyArray:
+    """The share that has come in of each arm's `whole` revenue per customer, for arms of these `sizes`.
+
+    An arm without a sale has had the others' share of its chance, or else that of its days.
+    """
+    xp = whole.__array_namespace__()
+
+    def ratio(above: AnyArray, below: AnyArray, otherwise: AnyArray) -> AnyArray:
+        return xp.where(below > 0, above / xp.where(below > 0, below, 1), otherwise)
+
+    so_far = xp.sum(days.customers * days.revenue, axis=1) / sizes
+    usual = ratio(so_far.sum(), whole.sum(), days.customers.mean(axis=1) / sizes)
+    return xp.clip(ratio(so_far, whole, usual), 0, 1)
+
+
 def variance_parts(days: Days) -> tuple[AnyArray, AnyArray]:
     """What `noise` and `loyalty` multiply, in the variance of the revenue up to each day."""
     xp = days.revenue.__array_namespace__()

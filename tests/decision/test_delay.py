@@ -73,6 +73,8 @@ def test_an_arm_without_a_sale_has_had_part_of_its_chance_and_bad_data_is_nan():
     customers, buyers, revenue = expected_daily(7)
     found = forecast(jr.Arms(customers, buyers * [[0], [1]], revenue * [[0], [1]]))
     assert_allclose(found.arms.customers[0], SIZE * found.share_observed[1], rtol=1e-5)
+    quiet = forecast(jr.Arms(customers, 0 * buyers, 0 * revenue))
+    assert_allclose(quiet.arms.customers, SIZE * 7 / WINDOW, rtol=1e-5)
     for bad in (jr.Arms(customers, -buyers, revenue), jr.Arms(customers[:, ::-1], buyers, revenue)):
         assert np.isnan(forecast(bad).arms).all()
     with pytest.raises(jr.InputError, match=r"\[arms, days\]"):
