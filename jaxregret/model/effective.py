@@ -1,4 +1,4 @@
-"""The one adapter for better estimates: an arm that would give them as its plain totals.
+"""The adapter for estimates by day and with covariates: an arm that would give them as plain totals.
 
 Every method, prior and derivative then applies unchanged. It serves NumPy and JAX arrays alike.
 """

@@ -155,10 +155,8 @@ class Outcome(NamedTuple):
 
     def gain_by_day(self, course: Course) -> tuple[HostArray, HostArray]:
         """The gain up to each day that is reached, and its sd, `[days, arms]`. Priors play no part."""
-        campaign, (mean, variance) = (
-            self.campaign,
-            (x.T[: course.seen.reached] for x in course.path),
-        )
+        campaign = self.campaign
+        mean, variance = (part.T[: course.seen.reached] for part in course.path)
         profit, variance = campaign.margin * mean - campaign.cost, campaign.margin**2 * variance
         if campaign.cost_sd is not None:
             variance += campaign.cost_sd**2

@@ -87,11 +87,6 @@ class Export:
         return [self.sales] if self.people.roles.count is not None else self.tables
 
     @property
-    def days(self) -> int:
-        """Those of the window. Without one, all that counts is as one day."""
-        return self.window.days if self.window else 1
-
-    @property
     def are_tests(self) -> bool:
         """Whether the segments are tests of their own."""
         return bool(set(self.people.roles.by) & set(self.people.roles.tests))
@@ -100,6 +95,12 @@ class Export:
     def kept(self) -> list[Group]:
         """The customers who count."""
         return [group for group in self.groups if group.arm is not None]
+
+    @property
+    def unlisted(self) -> list[float]:
+        """Each arm's customers who have no row."""
+        listed = self.by_arm("customers")
+        return [size - own for size, own in zip(self.sizes or listed, listed, strict=True)]
 
     def by_arm(self, figure: str, groups: Iterable[Group] | None = None) -> list[float]:
         """A figure's sum over the customers who were seen in each arm."""

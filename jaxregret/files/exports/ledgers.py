@@ -13,6 +13,7 @@ from jaxregret.files.exports.sales import COMPARED
 from jaxregret.files.exports.timeline import COUNTED, DAY, Place, Timeline, is_in
 from jaxregret.files.tables.connection import drop
 from jaxregret.model.arrays import HostArray
+from jaxregret.model.course import Window
 from jaxregret.model.ledger import Ledger, Sales
 
 # Orders of the last hours may be results that another clock has put too early.
@@ -68,16 +69,16 @@ def _among(timeline: Timeline, key: str, codes: Sequence[int]) -> str:
     return f" JOIN ({places}) USING ({key})"
 
 
-def _customers(export: Export, timeline: Timeline, codes: Codes) -> list[HostArray]:
+def _customers(export: Export, timeline: Timeline, codes: Codes, window: Window) -> list[HostArray]:
     """Each customer's `who`, segment, cell, days lived and covariates."""
-    source, segment, lived = f"{timeline.entries} AS own", "0", str(export.days)
+    source, segment, lived = f"{timeline.entries} AS own", "0", str(window.days)
     cell = f"{np.argsort(export.order).tolist()}[bit_count((arms & {COMPARED}) - 1) + 1]"
     if export.layout.by:
         source, segment = source + _among(timeline, "segment", codes.segments), "segment_place"
     if export.period is not None:
         source += _among(timeline, "stratum", codes.strata)
         cell += f" + stratum_place * {len(export.arms)}"
-    if (window := export.window) and not window.is_common:
+    if not window.is_common:
         start = f"ceil({timeline.start('assigned_at')} / {DAY})"
         lived = f"least(greatest({window.end} - {start}, 0), {window.days})"
     columns = [f"({sql})::INTEGER" for sql in ("own.rowid", segment, cell, lived)]
@@ -93,7 +94,7 @@ def _rows(
     kinds = np.ravel_multi_index([field.take(alike) for field in fields], extent)
     kinds, copies = np.unique(kinds, return_counts=True)
     if export.sizes is not None:  # Those without a row entered with everyone else.
-        unlisted = np.subtract(export.sizes, export.by_arm("customers"))[list(export.order)]
+        unlisted = np.take(export.unlisted, export.order)
         kinds = np.r_[kinds, np.arange(len(unlisted)) * extent[2] + fields[2].max()]
         copies = np.r_[copies, unlisted]
     shared = np.unravel_index(kinds, extent)
@@ -107,16 +108,21 @@ def _rows(
 
 
 def ledger_of(
-    export: Export, timeline: Timeline, codes: Codes, cap: float | None, price: float
+    export: Export,
+    timeline: Timeline,
+    codes: Codes,
+    window: Window,
+    cap: float | None,
+    price: float,
 ) -> tuple[Ledger, Background]:
     """The customers in these segments and strata. This uses the timeline up."""
-    days, shape = export.days, (len(codes.strata), len(export.arms))
+    days, shape = window.days, (len(codes.strata), len(export.arms))
     if days * shape[0] * shape[1] > _MOST_SLOTS:
         raise InputError(
             f"The strata times the arms times the window's days are over the limit of {_MOST_SLOTS:,}. "
             f"Give wider {option('strata')}, or a shorter {option('window')}."
         )
-    who, *columns = _customers(export, timeline, codes)
+    who, *columns = _customers(export, timeline, codes, window)
     drop(timeline.table.database, timeline.entries)
     sales, earlier, late = _sales(export, timeline)
     drop(timeline.table.database, timeline.placed)

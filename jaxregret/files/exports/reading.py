@@ -76,7 +76,7 @@ def _totals(export: Export) -> tuple[Codes, HostArray, HostArray]:
     np.maximum.at(largest, places[::2], [group.largest for group in kept])
     if export.sizes is not None:
         # Those without a row are added, and those who were left out stay out.
-        totals[0, 0, :, 0] += np.subtract(export.sizes, export.by_arm("customers"))
+        totals[0, 0, :, 0] += export.unlisted
     # Twelve digits hide the order in which threads happened to add.
     totals[..., 2:] = np.char.mod("%.12g", totals[..., 2:]).astype(float)
     order = list(export.order)

@@ -17,7 +17,7 @@ from jaxregret.model.observed import Fault
 from jaxregret.model.readback import Narrowing, covariates_named
 
 _TOO_EARLY = "It is too early: in some arm, nobody has had a whole day of the window."
-_NO_WINDOW = Window(1, 0, is_given=False, is_common=True)
+_NO_WINDOW = Window(1, 0, is_given=False, is_common=True)  # All that counts is then as one day.
 
 
 class Refined(NamedTuple):
@@ -96,7 +96,8 @@ def refine(
     price: float,
 ) -> tuple[Refined, Refined]:
     """The whole test and its segments, from `[4, segments, strata, arms]` totals with these `codes`."""
-    plain, parts = _plain(export, totals.sum(axis=1, keepdims=True)), _plain(export, totals)
+    plain = _plain(export, totals.sum(axis=1, keepdims=True))
+    parts = _plain(export, totals) if export.layout.by else plain
     timeline = export.timeline
     if timeline is None or not (
         export.window or export.covariates or uses_history(export, timeline)
@@ -104,7 +105,7 @@ def refine(
         return Refined(plain), Refined(parts)
     cap, window = 1 if export.is_flags else cap, export.window or _NO_WINDOW
     window = window if cap is None else window._replace(most=cap * price)
-    ledger, used = with_covariates(export, *ledger_of(export, timeline, codes, cap, price))
+    ledger, used = with_covariates(export, *ledger_of(export, timeline, codes, window, cap, price))
     course = course_of(ledger, window)
     narrowing = _narrowing(course, used, totals[0])
     export.steps += _sentences(export, ledger, course)

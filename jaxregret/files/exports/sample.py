@@ -12,6 +12,7 @@ from jaxregret.model.names import ANSWERS, folded, is_missing
 
 _MOST_ROWS, _MOST_CELLS = 5000, 200_000
 _FIGURE = re.compile(r"\W{0,2}\d[\d.,\s]*\W{0,2}")
+_EXPONENT = re.compile(r"e[+-]?\d+$")
 
 
 class Sample:
@@ -74,10 +75,8 @@ class Sample:
 
     def holds_mostly_figures(self, column: int) -> bool:
         """The same, but for some words such as "unknown"."""
-        cells = self._some_values(column)
-        return 2 * sum(
-            bool(_FIGURE.fullmatch(re.sub(r"e[+-]?\d+$", "", cell))) for cell in cells
-        ) > len(cells)
+        cells = [_EXPONENT.sub("", cell) for cell in self._some_values(column)]
+        return 2 * sum(bool(_FIGURE.fullmatch(cell)) for cell in cells) > len(cells)
 
     def holds_flags(self, column: int) -> bool:
         """Whether each value says yes or no."""

@@ -80,13 +80,13 @@ class Timeline:
         people, self._sales, self._has_clock = tables[0], tables[-1], has_clock
         self.table, self.window = people.table, float("inf")
         self.entries, self.placed = f"{self.table.cells}_entries", f"{self.table.cells}_placed"
-        self._end = "inf" if as_of is None else (as_of.toordinal() - DAY_0 + 1) * DAY
-        self._end = f"'{self._end}'::DOUBLE"
+        end = "inf" if as_of is None else (as_of.toordinal() - DAY_0 + 1) * DAY
+        self._end = f"'{end}'::DOUBLE"
         # Stated sizes are those at the end, so nobody is taken out of them.
         self._last_entry = "'inf'::DOUBLE" if people.roles.layout.customers else self._end
-        self.is_member = (
-            f"{is_kept('arms')} AND NOT coalesce(assigned_at >= {self._last_entry}, false)"
-        )
+        self._is_too_new = f"coalesce(assigned_at >= {self._last_entry}, false)"
+        self.is_member = f"{is_kept('arms')} AND NOT {self._is_too_new}"
+        self._has_two_tables = people is not self._sales
 
         first, last = (f"({sales_in(rows, tables)})" for rows in (people, self._sales))
         keys = ["customer", *["test"] * people.has("test")]
@@ -98,7 +98,7 @@ class Timeline:
             self.table.store(f"{self.table.cells}_own", numbered)
             first = last = f"{self.table.cells}_own"
             keys.append("own")
-        has_scale = people is not self._sales and people.has("rate")
+        has_scale = self._has_two_tables and people.has("rate")
         covariates = "".join(f", min({key}) AS {key}" for key in people.covariates)
         self.table.store(
             self.entries,
@@ -107,7 +107,7 @@ class Timeline:
                 {"coalesce(max(scale), 1)" if has_scale else "1::TINYINT"} AS scale {covariates}
             FROM {first} GROUP BY {", ".join(keys)}""",
         )
-        self._place_sales(last, keys, is_own_table=people is not self._sales)
+        self._place_sales(last, keys)
         if self._sales.has_refund_rows:
             self._place_refunds()
 
@@ -115,7 +115,7 @@ class Timeline:
         """SQL for when a customer's days begin, who was assigned at this moment."""
         return moment if self._has_clock else f"floor({moment} / {DAY}) * {DAY}"
 
-    def _place_sales(self, sales: str, keys: Sequence[str], *, is_own_table: bool) -> None:
+    def _place_sales(self, sales: str, keys: Sequence[str]) -> None:
         same = " AND ".join(f"sales.{key} IS NOT DISTINCT FROM own.{key}" for key in keys)
         stray = f"-1 - (hash({', '.join(f'sales.{key}' for key in keys)}) >> 2)::BIGINT"
         unpaid = "unpaid * own_scale" if self._sales.has_unpaid else "0::TINYINT"
@@ -131,7 +131,7 @@ class Timeline:
                     coalesce(own.assigned_at, sales.assigned_at) AS start, own.assigned_at AS entered,
                     coalesce(own.arms, 0) AS own_arms, coalesce(own.scale, 1) AS own_scale
                 FROM {sales} AS sales LEFT JOIN {self.entries} AS own ON {same}
-                WHERE {is_own_table} OR paid <> 0 OR unpaid <> 0 OR ordered_at IS NOT NULL
+                WHERE {self._has_two_tables} OR paid <> 0 OR unpaid <> 0 OR ordered_at IS NOT NULL
             )""",
         )
 
@@ -179,7 +179,7 @@ class Timeline:
         found = {Place(place): Found(*figures) for place, *figures in rows}
         tests = {
             Place.UNREADABLE: "isinf(assigned_at)",
-            Place.ENTERED_AFTER: f"assigned_at >= {self._last_entry}",
+            Place.ENTERED_AFTER: self._is_too_new,
             Place.UNASSIGNED: "assigned_at IS NULL",
         }
         [counts] = self.table.query(f"""
@@ -231,10 +231,10 @@ class Timeline:
                     if(is_outside, 0, paid) AS paid, if(is_outside, 0, unpaid) AS unpaid
                 FROM {self.placed}
             ) GROUP BY who"""
-        orders = 0 if self._sales.table is self.table else "coalesce(orders, 0)"
+        orders = "coalesce(orders, 0)" if self._has_two_tables else 0
         return f"""
             SELECT customer, coalesce(arms, 0) AS arms, segment, stratum,
                 coalesce(rows, 0) + {orders} AS rows, coalesce(amount, 0) AS amount,
                 coalesce(unpaid, 0)::DOUBLE AS unpaid, coalesce(idle AND NOT has_outside, true) AS idle
             FROM {self.entries} AS own FULL JOIN ({paying}) ON own.rowid = who
-            WHERE NOT coalesce({is_kept("arms")} AND assigned_at >= {self._last_entry}, false)"""
+            WHERE NOT coalesce({is_kept("arms")} AND {self._is_too_new}, false)"""
