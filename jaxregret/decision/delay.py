@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxregret.decision.boundary import entry, guarded
-from jaxregret.decision.posterior import check_shape
+from jaxregret.decision.posterior import check_shape, float_type
 from jaxregret.errors import InputError, shown
 from jaxregret.model.arrays import ArrayLike
 from jaxregret.model.conjugate import is_possible
@@ -52,8 +52,8 @@ def delay_posterior(daily: Arms, window: int, *, alpha_price: ArrayLike = ASSUME
     >>> [round(share, 1) for share in delay.share_observed.tolist()]
     [0.4, 0.7]
     """
-    dtype = jnp.result_type(float, *(jnp.asarray(field) for field in daily))
-    daily = Arms(*(jnp.asarray(field, jnp.promote_types(dtype, jnp.float32)) for field in daily))
+    dtype = float_type(daily)
+    daily = Arms(*(jnp.asarray(field, dtype) for field in daily))
     shape = daily.customers.shape
     if len(shape) != 2 or 0 in shape:
         raise InputError(
@@ -63,7 +63,7 @@ def delay_posterior(daily: Arms, window: int, *, alpha_price: ArrayLike = ASSUME
         raise InputError(
             f"window is {shown(window)}, but must be a static int from 1 to {MOST_DAYS:,}."
         )
-    price_shape = jnp.asarray(alpha_price, daily.customers.dtype)
+    price_shape = jnp.asarray(alpha_price, dtype)
     check_shape("buyers", daily.buyers, shape)
     check_shape("revenue", daily.revenue, shape)
     check_shape("alpha_price", price_shape, (), shape[:1])
@@ -73,10 +73,13 @@ def delay_posterior(daily: Arms, window: int, *, alpha_price: ArrayLike = ASSUME
 
 @entry
 def _guarded_delay(daily: Arms, alpha_price: Array) -> Delay:
-    with jax.default_matmul_precision("highest"):
-        return guarded(_with_trust, daily, alpha_price)
+    return guarded(_with_trust, daily, alpha_price)
 
 
+# The algebra is shared with NumPy, so it keeps NumPy's rules whatever the user's settings.
+@jax.default_matmul_precision("highest")
+@jax.numpy_dtype_promotion("standard")
+@jax.numpy_rank_promotion("allow")
 def _with_trust(daily: Arms, alpha_price: Array) -> tuple[Delay, Array]:
     sizes, is_reached = daily.customers[:, 0], reached_days(daily.customers)
     buyers, revenue = daily.buyers.sum(axis=1), daily.revenue.sum(axis=1)

@@ -102,6 +102,17 @@ def check_shape(name: str, field: AnyArray | None, *allowed: tuple[int, ...]) ->
         raise InputError(f"{name} has shape {field.shape}, but must have shape {wanted}.")
 
 
+def float_type(given: Any) -> Any:
+    """The float type in which to work: the widest among the leaves, and at least float32."""
+    floats = [
+        leaf
+        for leaf in jax.tree.leaves(given)
+        if jnp.issubdtype(getattr(leaf, "dtype", int), jnp.floating)
+    ]
+    with jax.numpy_dtype_promotion("standard"):
+        return jnp.promote_types(jnp.result_type(float, *floats), jnp.float32)
+
+
 def as_campaign(
     arms: Arms,
     prior: Prior | Posterior,
@@ -117,13 +128,7 @@ def as_campaign(
         )
     cost, cost_sd = cost if isinstance(cost, Cost) else (cost, None)
     given = [arms, prior, cost, margin, cost_sd, lift]
-    floats = [
-        leaf
-        for leaf in jax.tree.leaves(given)
-        if jnp.issubdtype(getattr(leaf, "dtype", int), jnp.floating)
-    ]
-    with jax.numpy_dtype_promotion("standard"):
-        dtype = jnp.promote_types(jnp.result_type(float, *floats), jnp.float32)
+    dtype = float_type(given)
 
     def cast(field: Any) -> Any:
         for leaf in jax.tree.leaves(field):

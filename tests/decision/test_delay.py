@@ -42,6 +42,13 @@ def test_the_forecast_closes_in_on_the_truth_and_ends_in_the_plain_totals():
     assert_allclose(mean * np.sqrt(1.5 / buyers - 1 / customers), sd, rtol=1e-3)
 
 
+def test_strict_promotion_changes_nothing():
+    daily = jr.Arms(jnp.full((2, 3), 1000), jnp.full((2, 3), 9), jnp.full((2, 3), 90.0))
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        strict = forecast(daily)
+    assert_allclose(strict.arms, forecast(daily).arms, rtol=1e-5)
+
+
 def test_float32_keeps_its_digits_for_millions_of_customers():
     daily = expected_daily(10, size=5e6)
     with jax.enable_x64(True):
