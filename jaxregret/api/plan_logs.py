@@ -103,7 +103,7 @@ def _read(table: "Table", columns: Mapping[str, Any], given: LogOptions) -> _Log
     else:
         state = layout.state or ("state" if table.matching(["state"]) else None)
         outcomes, attributes = _outcomes(table, given.customer_table, given, state)
-        if outcomes.tree is not None:
+        if outcomes.tree is not None and state is None:
             leaves = Leaves(outcomes.states, attributes, outcomes.tree.assign)
     log = read_log(table, layout, leaves, ordered=given.paths)
 
@@ -184,10 +184,7 @@ def _problem(
 ) -> Problem:
     from jaxregret.planning.posterior import goal_posterior, segment_posterior
 
-    outcomes, goals = (
-        log.outcomes,
-        [position(name, log.states, "goal") for name in names(given.goal)],
-    )
+    goals = [position(name, log.states, "goal") for name in names(given.goal)]
     is_goal = np.isin(np.arange(len(log.states)), goals)
     journeys = _ended(log.journeys, is_goal, given.last_action, notes)
     idle = _idle(log.actions, costs, notes)
@@ -210,7 +207,7 @@ def _problem(
         raise InputError(
             f"Nothing in the log occurs {support} times. Lower {option('min_support')}."
         )
-    if outcomes is None:
+    if (outcomes := log.outcomes) is None:
         value, draws = is_goal.astype(float), goal_posterior(edges, is_goal, costs, idle)
     else:
         value = outcomes.converted / outcomes.sizes

@@ -43,7 +43,7 @@ class Leaves(NamedTuple):
     """States that attributes define: their names, those attributes, and each row's state from them."""
 
     names: list[str]
-    attributes: Sequence[Any]
+    attributes: Sequence[Column]
     assign: Callable[[Sequence[Any]], Any]
 
 
@@ -101,20 +101,14 @@ def _by_attributes(table: Table, leaves: Leaves, prefix: str) -> Any:
     return leaves.assign(columns)
 
 
-def read_log(
-    table: Table, layout: LogLayout, leaves: Leaves | None = None, *, ordered: bool = False
-) -> Log:
+def read_log(table: Table, layout: LogLayout, leaves: Leaves | None, *, ordered: bool) -> Log:
     """The log's steps. Without a next state, each row leads to the same customer's next row.
 
-    Where the order is neither known nor needed, each row counts as a customer of its own.
+    The states come from `leaves`, or else from a column. Where the order is neither known nor
+    needed, each row counts as a customer of its own.
     """
     action = table.column(layout.action or "action")
-    by_name = leaves is None or bool(layout.state or table.matching(["state"]))
-    changing = (
-        ["state"]
-        if leaves is None or by_name
-        else [attribute.name for attribute in leaves.attributes]
-    )
+    changing = ["state"] if leaves is None else [attribute.name for attribute in leaves.attributes]
     has_next = bool(layout.next_state or table.matching(f"next_{name}" for name in changing))
     if not has_next:
         table.notes.append(
@@ -132,16 +126,12 @@ def read_log(
             f"sequence. {error.args[0]}"
         )
 
-    wanted = (
-        [layout.state or "state", layout.next_state or "next_state"][: 1 + has_next]
-        if by_name
-        else []
-    )
-    places = [table.column(name) for name in wanted]
+    wanted = [layout.state or "state", layout.next_state or "next_state"][: 1 + has_next]
+    places = [table.column(name) for name in wanted] if leaves is None else []
     if len({action, *places}) <= len(places):
         raise same_column("state", "action", "next_state")
     found = read_columns(table, [], [action, *places])
-    if leaves is not None and not by_name:
+    if leaves is not None:
         names = leaves.names
         states = [_by_attributes(table, leaves, prefix) for prefix in ["", "next_"][: 1 + has_next]]
     else:

@@ -173,6 +173,14 @@ def test_segments_from_a_customer_table(run, write):
     assert plan["expected_conversions"] == pytest.approx(500 * 0.75 * 0.8, rel=0.03)
 
 
+def test_a_log_may_name_the_segments_of_a_tree(run, write):
+    customers = "visits,converted\n" + "1,no\n" * 100 + "9,yes\n" * 100
+    steps = "state,action,next_state\n" + "segment_1,mail,segment_2\n" * 50
+    options = ["--customer-table", write(customers, "customers.csv"), "--cost", 2]
+    plans = run("plan", write(steps, "log.csv"), *options, "--threshold", 0.5).json["plans"]
+    assert (plans["segment_1"]["rule"], plans["segment_1"]["actions"]) == ("visits <= 1", ["mail"])
+
+
 def test_a_segment_counts_only_those_who_have_not_converted(run, write):
     rates = {"lead": 20, "won": 70}
     customers = [
