@@ -47,8 +47,8 @@ class Forecaster:
         cost: Any,
         rows: Any,
         level: float,
-        rates: Mapping[int, tuple[float, float]] = {},
-        coefficient_sd: float | None = None,
+        rates: Mapping[int, tuple[float, float]],
+        coefficient_sd: float | None,
     ) -> None:
         self.terms, self.level = specification.terms, level
         self.noise = specification.noise or Noise(Line(0.0, np.zeros(len(self.terms))))
@@ -63,8 +63,7 @@ class Forecaster:
             mean=fit.mean + fit.basis @ (known * fit.scale),
             mean_cost=fit.mean_cost + known @ fit.centre,
         )
-        slopes = fit.weight @ fit.mean @ fit.basis / fit.scale
-        self.line = Line(fit.mean_cost - slopes @ fit.centre, slopes)
+        self.line = Line(fit.intercept, fit.coefficients)
         self._sigma_squared = fit.weight @ fit.sigma**2
         spread = np.std(cost[rows]) + 1e-3 * (np.mean(np.abs(cost[rows])) or 1.0)
         self.is_exact = bool(fit.weight @ fit.sigma < _EXACT * spread)
