@@ -14,6 +14,7 @@ from jaxregret.model.columns import UNSEEN, Column
 
 _MOST_TERMS = 500
 _MOST_LEVELS = 200
+_LARGEST_NUMBER = 1e60
 _COST_COLUMNS = ("cost", "costs", "total_cost", "engagement_cost")
 
 
@@ -101,19 +102,15 @@ def read_history(
         else sum(rate * columns[rated[name]].values for name, rate in rates.items())
     )
 
-    if not 0 < (terms := sum(len(columns[at].levels or "..") - 1 for at in places)) <= _MOST_TERMS:
+    features = [columns[at] for at in places]
+    terms = sum(1 if feature.levels is None else len(feature.levels) - 1 for feature in features)
+    if not 0 < terms <= _MOST_TERMS:
         raise InputError(f"The features make {terms:,} terms, but must make 1 to {_MOST_TERMS}.")
-    if (
-        max(np.abs(values).max() for values in (cost, *(columns[at].values for at in places)))
-        > 1e60
-    ):
+    largest = max(np.abs(values).max() for values in (cost, *(own.values for own in features)))
+    if largest > _LARGEST_NUMBER:
         raise InputError("The table holds a number beyond the limit of 1e60.")
-    return History(
-        [columns[at] for at in places],
-        cost,
-        {name: places.index(at) for name, at in rated.items()},
-        int(np.sum(~complete)),
-    )
+    rated_features = {name: places.index(at) for name, at in rated.items()}
+    return History(features, cost, rated_features, int(np.sum(~complete)))
 
 
 def read_new_rows(table: Table, features: Sequence[Column]) -> NewRows:
@@ -122,7 +119,7 @@ def read_new_rows(table: Table, features: Sequence[Column]) -> NewRows:
     missing, unseen, outside = np.zeros((3, len(columns[0])), bool)
     for known, values in zip(features, columns, strict=True):
         if known.levels is None:
-            missing |= ~(np.abs(values) <= 1e60)
+            missing |= ~(np.abs(values) <= _LARGEST_NUMBER)
             outside |= (values < known.values.min()) | (values > known.values.max())
         else:
             missing |= values == -1
