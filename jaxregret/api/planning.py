@@ -243,16 +243,13 @@ def plan(
             problem, found_paths = from_model(read_all(opened.stream), costs), None
         else:
             if threshold is None and paths:
-                of_plans = {
-                    "cost": cost,
-                    "start": start,
-                    "method": use_mplan,
-                    "frontier": frontier,
-                    "plot": plot,
-                }
                 refuse_without(
                     option("threshold"),
-                    **of_plans,
+                    cost=cost,
+                    start=start,
+                    method=use_mplan,
+                    frontier=frontier,
+                    plot=plot,
                     confidence=confidence,
                     goal=goal,
                     prune_edges=prune_edges,

@@ -1,7 +1,6 @@
 """JSON text into Python values, and a schema's complaints into sentences."""
 
 import json
-import reprlib
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
@@ -10,6 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from pydantic import ValidationError
 
+from jaxregret import errors
 from jaxregret.caller import caller
 from jaxregret.errors import InputError, nearest, quoted
 from jaxregret.model.records import Cost
@@ -104,9 +104,7 @@ def parse(data: bytes | str) -> tuple[Any, list[str]]:
 
 def shown(value: Any) -> str:
     """A JSON value inside a message."""
-    if isinstance(value, str):
-        return quoted(value)
-    return json.dumps(value) if value is None or isinstance(value, bool) else reprlib.repr(value)
+    return json.dumps(value) if value is None or isinstance(value, bool) else errors.shown(value)
 
 
 def path(location: Location) -> str:

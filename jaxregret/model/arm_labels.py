@@ -26,11 +26,8 @@ _NO_ACTION = re.compile(
     "not(set|assigned|enrolled|exposed|bucketed|in(test|experiment))|un(assigned|defined|known|set)"
     "|noarm|no(variant|group)|excluded|ineligible|multiple"
 )
-_SWITCHES = {
-    "false": "true",
-    "off": "on",
-    "disabled": "enabled",
-}  # What a flag says when it is off.
+# What a flag says when it is off, and when it is on.
+_SWITCHES = {"false": "true", "off": "on", "disabled": "enabled"}
 _MARKS_THE_CONTROL = re.compile(
     "(is|in|was)?(global)?(holdout|heldout|control|suppressed)(group|flag)?"
 )
@@ -99,9 +96,8 @@ def false_arm(
     """A total or a slip among the arms, and what its rows do wrong. It could win."""
     for arm, (name, size, revenue) in enumerate(zip(names, sizes, revenues, strict=True)):
         has_half = len(sizes) > 2 and revenue > 0 and abs(2 * revenue - sum(revenues)) < 0.01
-        if has_half and (size == 1 or (2 * size == sum(sizes) and rows[arm] < size)):
-            return arm, "is a totals row. Delete it"
-        if _FOOTER.fullmatch(name) and (rows[arm] < len(sizes) or rows[arm] < size):
+        is_sum = has_half and (size == 1 or (2 * size == sum(sizes) and rows[arm] < size))
+        if is_sum or (_FOOTER.fullmatch(name) and rows[arm] < max(len(sizes), size)):
             return arm, "is a totals row. Delete it"
         twin = max(n for other, n in zip(names, sizes, strict=True) if plain(other) == plain(name))
         is_alone = size == 1 and len(sizes) > 2 and sorted(sizes)[1] >= 5
@@ -140,7 +136,7 @@ def stated_sizes(
     for at, name in enumerate(names):
         if stated[at] < seen[at]:
             raise InputError(
-                f"{option('customers')} gives {listed([name])} {stated[at]:,.0f} customers, "
+                f"{option('customers')} gives {quoted(name)} {stated[at]:,.0f} customers, "
                 f"but the table has {seen[at]:,.0f} in that arm."
             )
     return [stated[at] for at in range(len(names))]

@@ -54,9 +54,8 @@ class _Planner:
         self.search: Any = Search(job.model, job.max_steps, repeats=repeats) if needed else None
         self.assess = None if job.draws is None else Assessor(job.draws)
         self.traces: list[Any] = []
-        self.unproven: dict[
-            int, Candidate
-        ] = {}  # The cheapest passing plans that were turned down.
+        # The cheapest passing plans that were turned down.
+        self.unproven: dict[int, Candidate] = {}
 
     def plans(self, found: Plans) -> list[list[int]]:
         return list(map(self.plan, self.job.starts, found.actions))
