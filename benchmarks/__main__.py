@@ -15,6 +15,7 @@ SUITES = (
     "scale",
     "tables",
     "dated",
+    "targeting",
     "calibration",
     "planning",
     "cost",

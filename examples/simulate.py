@@ -115,6 +115,29 @@ def running_test(rng, count=4000):
     }
 
 
+def people(rng, ids):
+    """What a shop knows of its customers: months since the last order, spend so far, and channel."""
+    return {
+        "customer_id": ids,
+        "recency": rng.integers(1, 13, len(ids)),
+        "history": rng.lognormal(5, 0.8, len(ids)).round().astype(int),
+        "channel": rng.choice(["phone", "shop", "web"], len(ids), p=[0.2, 0.3, 0.5]),
+    }
+
+
+def mailing(rng, count=12_000):
+    """A letter with a voucher of 5. It moves recent customers, unless they buy in the shop."""
+    table, is_sent = people(rng, np.arange(1, count + 1)), rng.random(count) < 0.5
+    is_moved = is_sent & (table["recency"] <= 6) & (table["channel"] != "shop")
+    bought = rng.random(count) < 0.02 + 0.02 * (table["history"] > 150) + 0.1 * is_moved
+    return table | {
+        "group": np.where(is_sent, "letter", "control"),
+        "spend": (bought * (15 + rng.gamma(3, 20, count))).round(2),
+        "voucher": 5 * (bought & is_sent & (rng.random(count) < 0.8)),
+        "unsubscribed": 1 * (rng.random(count) < 0.002 + 0.004 * is_sent),
+    }
+
+
 def write(path, table):
     with path.open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
@@ -134,3 +157,5 @@ if __name__ == "__main__":
         )
     for name, table in zip(("assigned", "orders"), running_test(rng), strict=True):
         write(folder / f"{name}.csv", table)
+    write(folder / "mailing.csv", mailing(rng))
+    write(folder / "audience.csv", people(rng, np.arange(20_001, 22_001)))

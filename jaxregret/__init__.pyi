@@ -20,6 +20,8 @@ from jaxregret.api.sizing import FurtherTest as FurtherTest
 from jaxregret.api.sizing import size_first_test as size_first_test
 from jaxregret.api.sweeps import Sweep as Sweep
 from jaxregret.api.sweeps import analyze_sweep as analyze_sweep
+from jaxregret.api.targeting import Targeting as Targeting
+from jaxregret.api.targeting import target as target
 from jaxregret.batch.ladder import decide_batch as decide_batch
 from jaxregret.batch.ladder import sensitivity_batch as sensitivity_batch
 from jaxregret.cost.prediction import Forecast as Forecast
@@ -46,9 +48,15 @@ from jaxregret.decision.sampling import sample as sample
 from jaxregret.decision.sensitivity import sensitivity as sensitivity
 from jaxregret.errors import InputError as InputError
 from jaxregret.files.schema import input_schema as input_schema
+from jaxregret.model.budget import BudgetUse as BudgetUse
+from jaxregret.model.metrics import Metric as Metric
+from jaxregret.model.metrics import Metrics as Metrics
 from jaxregret.model.outcome import Check as Check
 from jaxregret.model.outcome import Waiting as Waiting
 from jaxregret.model.outcome import WorstCase as WorstCase
+from jaxregret.model.policy import RuleAction as RuleAction
+from jaxregret.model.policy import TargetRule as TargetRule
+from jaxregret.model.policy import Worth as Worth
 from jaxregret.model.records import Arms as Arms
 from jaxregret.model.records import Cost as Cost
 from jaxregret.model.records import Decision as Decision

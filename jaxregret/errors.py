@@ -1,6 +1,7 @@
 """The one error that the command shows without a traceback, and the words of any message."""
 
 import difflib
+import math
 import reprlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -27,10 +28,10 @@ def within(where: str) -> Iterator[None]:
         raise InputError(*(f"{fault} (In {where})" for fault in error.args)) from None
 
 
-def quoted(text: object) -> str:
+def quoted(text: object, most: int = 60) -> str:
     """Users' text inside a message: short, and with control characters made visible."""
-    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text)[:61])
-    return f'"{shown}"' if len(str(text)) <= 60 else f'"{shown[:57]}..."'
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text)[: most + 1])
+    return f'"{shown}"' if len(str(text)) <= most else f'"{shown[: most - 3]}..."'
 
 
 def shown(value: object) -> str:
@@ -47,6 +48,16 @@ def listed(texts: Iterable[object]) -> str:
 def figure(number: float) -> str:
     """A number inside a message."""
     return f"{number:.15g}"
+
+
+def money(amount: float, digits: int = 3) -> str:
+    """A few significant digits, or the whole units, without an exponent in any usual range."""
+    if not abs(amount) < 1e21:
+        return f"{amount:.3g}"
+    if abs(amount) < 1e-12:
+        return "0"
+    magnitude = math.floor(math.log10(abs(float(f"{amount:.{digits}g}"))))
+    return f"{amount:,.{max(0, digits - 1 - magnitude)}f}"
 
 
 def counted(number: float, noun: str) -> str:

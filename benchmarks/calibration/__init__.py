@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-PARTS = ("defaults", "learned", "segments", "running", "plans", "costs")
+PARTS = ("defaults", "learned", "segments", "running", "offers", "targeting", "plans", "costs")
 
 
 def tables(data):

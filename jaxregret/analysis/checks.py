@@ -8,12 +8,14 @@ import numpy as np
 
 from jaxregret.analysis.methods import EXACT
 from jaxregret.analysis.timing import timing_checks
-from jaxregret.errors import chance, quoted
+from jaxregret.caller import option
+from jaxregret.errors import chance, listed, money, quoted
 from jaxregret.model import strata
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.columns import Coded
 from jaxregret.model.experiment import Experiment
 from jaxregret.model.observed import Observed
+from jaxregret.model.offers import Terms, terms_of
 from jaxregret.model.outcome import Check
 from jaxregret.model.records import Arms, Decision
 from jaxregret.model.settings import with_settings
@@ -49,6 +51,7 @@ def findings(experiment: Experiment, decision: Decision[HostArray]) -> list[Find
             *_prior_conflict(experiment, arms),
             *_prior_decides(experiment, arms, best),
             *_in_time(experiment.observed),
+            Finding("margin_left_out", experiment.lacks_margin, partial(_margins, experiment)),
             Finding(
                 "assumed_spread", experiment.shape_is_guess, partial(_shapes, experiment, best)
             ),
@@ -74,6 +77,14 @@ def as_column(found: Sequence[Finding], count: int) -> Coded:
         for code in range(2 ** len(names))
     ]
     return Coded(codes, texts)
+
+
+def _margins(experiment: Experiment) -> str:
+    margins = zip(experiment.observed.actions.names, experiment.campaigns.margin[0], strict=True)
+    return (
+        f"Only some arms have a margin, so all revenue of {listed(n for n, m in margins if m == 1)} "
+        f"counts as profit. Give the usual margin too, as in {option('margin', 0.4)}."
+    )
 
 
 def _in_time(observed: Observed) -> Iterator[Finding]:
@@ -143,10 +154,9 @@ def _price_spread(experiment: Experiment, arms: Arms) -> Iterator[Finding]:
         "price_spread",
         (buyers >= _ENOUGH_BUYERS) & (np.maximum(ratio, 1 / ratio) >= _SHAPE_FACTOR),
         lambda: (
-            f"alpha_price is {given[0]:g}, but the prices' spread gives "
-            f"{format(shape[0], '.3g') if shape[0] < 20 else '20 or more'}, so the intervals are too "
-            f"{'narrow' if given[0] > shape[0] else 'wide'}. Give no alpha_price, and it comes from "
-            "the data."
+            f"The prior takes order values to vary by {given[0] ** -0.5:.0%} of their mean, but they vary "
+            f"by {shape[0] ** -0.5:.0%}. So the intervals are too "
+            f"{'narrow' if given[0] > shape[0] else 'wide'}."
         ),
     )
 
@@ -154,7 +164,8 @@ def _price_spread(experiment: Experiment, arms: Arms) -> Iterator[Finding]:
 def _prior_decides(experiment: Experiment, arms: Arms, best: HostArray) -> Iterator[Finding]:
     """The data alone would choose another action."""
     campaigns, names = experiment.campaigns, experiment.observed.actions.names
-    profit = campaigns.margin * arms.revenue / arms.customers - campaigns.cost.T
+    terms = Terms(*(values.T for values in terms_of(campaigns)))
+    profit = terms.profit(arms.revenue / arms.customers, arms.buyers / arms.customers)
     lead = profit.max(axis=0) - profit[best, np.arange(len(best))]
     untested = (arms.customers == 0).any(axis=0)
 
@@ -190,8 +201,8 @@ def _prior_conflict(experiment: Experiment, arms: Arms) -> Iterator[Finding]:
 
     def message(name: str, seen: HostArray, usual: HostArray, fires: HostArray) -> str:
         return (
-            f"The priors expect a {name} near {usual[fires][0]:.3g}, but the data shows "
-            f"{seen[fires][0]:.3g}, and the result lies between. Check that they are in this "
+            f"The priors expect a {name} near {money(usual[fires][0])}, but the data shows "
+            f"{money(seen[fires][0])}, and the result lies between. Check that they are in this "
             "currency, and from campaigns like this one."
         )
 
@@ -221,15 +232,15 @@ def at_other_shapes(experiment: Experiment) -> dict[float, HostArray]:
 
 def _shapes(experiment: Experiment, best: HostArray) -> str:
     chances = [
-        f"{chance(found[0, best[0]])} at a shape of {shape:g}"
+        f"{chance(found[0, best[0]])} if they vary by {shape**-0.5:.0%} of their mean"
         for shape, found in at_other_shapes(experiment).items()
         if np.isfinite(found[0, 0])
     ]
     how = "estimated" if experiment.observed.spread_is_estimated else "assumed"
     return (
-        f"The totals do not hold the prices' spread, so it is {how}. The chance that "
+        f"The totals do not show how far order values vary, so that is {how}. The chance that "
         f"{quoted(experiment.observed.actions.names[best[0]])} is best would be "
-        f"{' and '.join(chances) or 'different at another'}. The sum of the squared prices settles it."
+        f"{' and '.join(chances) or 'different otherwise'}. The sum of their squares settles it."
     )
 
 
@@ -244,11 +255,12 @@ def split(customers: HostArray, planned: HostArray) -> Iterator[Check]:
             "/".join(f"{100 * x / values.sum():.3g}" for x in values)
             for values in (customers, planned)
         )
-        odds = f"p = {p_value:.1g}" if p_value > 1e-300 else "p < 1e-300"
+        tests = f"{float(f'{1 / p_value:.1g}'):,.0f}" if p_value > 1e-12 else "over a trillion"
         yield Check(
             "split",
-            f"The arms are split {seen}, not {meant} as planned ({odds}). Find out how customers "
-            "were lost or assigned before trusting the result.",
+            f"The arms are split {seen}, not {meant} as planned. "
+            f"Chance would do that once in {tests} tests. Find out how customers were lost or "
+            "assigned before trusting the result.",
         )
 
 

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from jaxregret.analysis import break_even
 from jaxregret.analysis.intervals import gain_intervals
 from jaxregret.analysis.methods import Method
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.conjugate import update
+from jaxregret.model.offers import margins
 from jaxregret.model.outcome import Details, Slopes
 from jaxregret.model.records import Campaign, Decision
 
@@ -15,24 +17,35 @@ def details_of(campaigns: Campaign, decision: Decision, method: Method) -> Detai
     profit, cost = decision.expected_profit, campaigns.cost
     others = np.where(np.eye(cost.shape[1], dtype=bool), -np.inf, profit[:, None, :])
 
-    def tying(rival: HostArray) -> HostArray:
-        tie = cost + profit - rival
-        return np.where(np.abs(tie) <= 1e-14 * (np.abs(cost) + np.abs(profit)), 0, tie)
-
-    return Details(
-        gain_interval=gain_intervals(campaigns, profit, method),
-        break_even_cost=tying(profit[:, :1]),
-        turning_cost=tying(others.max(axis=2)),
-        posterior=update(campaigns.arms, campaigns.prior),
-    )
+    with np.errstate(all="ignore"):
+        revenue = break_even.revenue_of(campaigns, profit)
+        return Details(
+            gain_interval=gain_intervals(campaigns, profit, method),
+            revenue=revenue,
+            break_even_cost=break_even.tying_cost(cost, profit, profit[:, :1]),
+            turning_cost=break_even.tying_cost(cost, profit, others.max(axis=2)),
+            break_even_margin=margins(campaigns) - (profit - profit[:, :1]) / revenue,
+            break_even_order_cost=None
+            if campaigns.order_cost is None
+            else break_even.tying_order_cost(campaigns, profit),
+            break_even_prices=list(break_even.tying_prices(campaigns, profit)),
+            posterior=update(campaigns.arms, campaigns.prior),
+        )
 
 
 def slopes_of(campaigns: Campaign, shape_follows: HostArray, method: Method) -> Slopes:
     """`shape_follows` is how far each campaign's `rate_shape` moves with its `alpha_price`."""
     found = method.sensitivity(campaigns)
-    shared = {name: by_arm.sum(axis=2) for name, by_arm in found.prior._asdict().items()}
+    shared = {name: own.sum(axis=2) for name, own in found.prior._asdict().items()}
     shared["alpha_price"] += shape_follows[:, None] * shared["rate_shape"]
+    by_arm = {"cost": found.cost, "cost_sd": found.cost_sd, "order_cost": found.order_cost}
     shared["margin"] = found.margin
+    if campaigns.has_own_margins:
+        by_arm["margin"], shared["margin"] = found.margin, found.margin.sum(axis=2)
     if found.lift is not None:
         shared |= {"lift_mean": found.lift.mean[..., 1:].sum(axis=2), "lift_sd": found.lift.sd}
-    return Slopes(found.cost, found.cost_sd, shared)
+    return Slopes(
+        {name: own for name, own in by_arm.items() if own is not None},
+        shared,
+        [] if found.cost_column is None else list(np.moveaxis(found.cost_column, -1, 0)),
+    )

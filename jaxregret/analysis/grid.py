@@ -55,6 +55,7 @@ def sweep(
     vary: Mapping[str, ArrayLike | Range],
     *,
     margin: ArrayLike = 1.0,
+    order_cost: ArrayLike | None = None,
     lift: Lift | None = None,
     dtype: DTypeLike = "float64",
     chunk_size: int | None = None,
@@ -67,15 +68,18 @@ def sweep(
     `rate_shape` that was left out, or that `summarize` made, moves with `alpha_price`.
 
     Args:
-        vary: Values by name: a field of `Prior`, `prior_mean`, `prior_strength`, `margin`,
-            `unit_cost` for every arm but the control, or `cost:1` for the cost of arm 1.
+        vary: Values by name: a field of `Prior`, `prior_mean`, `prior_strength` or `margin`;
+            `unit_cost` or `order_cost` for every arm but the control; or `cost:1`, `order_cost:1`
+            or `margin:1` for arm 1.
 
     >>> arms = Arms([[900, 900]], [[30, 45]], [[3000, 4500]])
     >>> [piece] = sweep(arms, Prior(1, 1, 2, 100), [0, 0], {"unit_cost": [1.0, 2.0]})
     >>> piece.decision.best.tolist()
     [1, 0]
     """
-    campaigns, shape_follows, axes = to_vary(arms, prior, cost, margin, lift, vary, "vary")
+    campaigns, shape_follows, axes = to_vary(
+        arms, prior, cost, margin, order_cost, lift, vary, "vary"
+    )
     return sweep_campaigns(campaigns, shape_follows, axes, chunk_size, mesh, checked_dtype(dtype))
 
 
@@ -84,6 +88,7 @@ def to_vary(
     prior: Prior | Posterior,
     cost: ArrayLike | Cost,
     margin: ArrayLike,
+    order_cost: ArrayLike | None,
     lift: Lift | None,
     vary: Mapping[str, ArrayLike | Range],
     keyword: str,
@@ -91,7 +96,7 @@ def to_vary(
     """Checked campaigns, where their `rate_shape` follows `alpha_price`, and the axes."""
     if np.ndim(arms.customers) == 1:
         arms = Arms(*(np.asarray(field)[None] for field in arms))
-    campaigns = as_campaigns(arms, prior, cost, margin, lift)
+    campaigns = as_campaigns(arms, prior, cost, margin, lift, order_cost=order_cost)
     indices = [str(arm) for arm in range(campaigns.cost.shape[1])]
     axes = by_position(axes_of(vary, keyword), indices, keyword)
     return campaigns, following_if_completed(campaigns.arms, campaigns.prior), axes

@@ -22,6 +22,7 @@ from jaxregret.decision.drift import comparable_sizes
 from jaxregret.decision.preposterior import future_means, net_value, value_of_sample
 from jaxregret.decision.rehearsal import Account, accounts_of, simulated_gains
 from jaxregret.decision.sampling import Draws, coupled_sample
+from jaxregret.decision.stand_in import for_further_tests
 from jaxregret.errors import InputError
 from jaxregret.model.arrays import ArrayLike, HostArray
 from jaxregret.model.conjugate import mean_conversion_rate, mean_revenue, update
@@ -53,6 +54,9 @@ def _program(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 register(Account, Draws)
+
+
+_accounts = _program(accounts_of)
 
 
 @_program
@@ -172,9 +176,21 @@ def _coupled(
     return searched(range(_MORE_SEEDS)) if _NOISY * value < error < value / 2 else found
 
 
+def _as_tested(campaign: Campaign, decision: Decision) -> Campaign:
+    """Only margins and known costs per customer. A cost's sd changes no figure here."""
+    if not campaign.has_offers:
+        return campaign._replace(cost_sd=None, orders=None)
+    if campaign.lift is None:
+        revenue = mean_revenue(update(campaign.arms, campaign.prior))
+    else:
+        plain = Campaign(*campaign[:4], lift=campaign.lift)
+        revenue = sum(account.chance * account.revenue for account in _accounts(plain))
+    return for_further_tests(campaign, revenue, decision.expected_profit)
+
+
 def gain_from(campaign: Campaign, decision: Decision, customers: HostArray) -> float:
     """What so many more customers at today's level would add to the best expected profit."""
-    campaign = campaign._replace(cost_sd=None)
+    campaign = _as_tested(campaign, decision)
     if campaign.lift is None:
         return float(value_of_sample(campaign, customers))
     return fmean(
@@ -192,7 +208,7 @@ def size_test(
     """
     if (arms := len(campaign.cost)) > _MOST_ARMS:
         raise InputError(f"A test can be sized for up to {_MOST_ARMS} arms, and this has {arms}.")
-    campaign = campaign._replace(cost_sd=None)  # It changes no figure here, only the programs.
+    campaign = _as_tested(campaign, decision)
     method = _independent if campaign.lift is None else _coupled
     sizes, value, error = method(_Tests(campaign, decision, audience, worth), campaign, decision)
     perfect = float(decision.regret[decision.best] * audience)

@@ -7,10 +7,9 @@ import numpy as np
 
 from jaxregret.analysis.sizing import gain_from
 from jaxregret.model.course import Course
-from jaxregret.model.outcome import Waiting
+from jaxregret.model.outcome import WEEK, Waiting
 from jaxregret.model.records import Arms, Campaign, Decision
 
-_WEEK = 7
 # Waiting must earn this share of the best action's lead, which it does below about 95% sure,
 # and remove this share of the regret.
 _OF_LEAD, _OF_REGRET = 0.01, 0.1
@@ -25,7 +24,7 @@ def waiting(campaign: Campaign, decision: Decision, course: Course) -> Waiting:
         return float(np.clip(now - gain_from(campaign, decision, more.round()), 0, now))
 
     at_end = left_after(course.days_left)
-    after_week = max(left_after(_WEEK), at_end) if course.days_left > _WEEK else at_end
+    after_week = max(left_after(WEEK), at_end) if course.days_left > WEEK else at_end
     second, first = np.sort(decision.expected_profit)[-2:]
     pays = now - at_end > max(_OF_LEAD * (first - second), _OF_REGRET * now)
     return Waiting("wait" if pays else "act", course.days_left, now, after_week, at_end)

@@ -24,7 +24,7 @@ from jaxregret.errors import InputError
 from jaxregret.model.arrays import AnyArray, ArrayLike, HostArray
 from jaxregret.model.outcome import WorstCase
 from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior, Status
-from jaxregret.model.settings import Axis
+from jaxregret.model.settings import Axis, widened
 
 _STARTS, _STEPS = 6, 80
 _SETTLED = 1e-7  # A step this short changes a regret near its peak by about its square.
@@ -86,10 +86,10 @@ def _ascend(
         higher = found.decision.regret[own] > peaks[active]
         peaks[active[higher]] = found.decision.regret[own][higher]
         peak_points[active[higher]] = points[active[higher]]
-        wholes = jax.tree.leaves((slopes.prior, slopes.cost, slopes.margin))
-        for whole, part in zip(
-            wholes, jax.tree.leaves((found.prior, found.cost, found.margin)), strict=True
-        ):
+        prices = slopes.outlays and slopes.outlays.price
+        wholes = slopes.prior, slopes.cost, slopes.margin, slopes.order_cost, prices
+        parts = found.prior, found.cost, found.margin, found.order_cost, found.cost_column
+        for whole, part in zip(jax.tree.leaves(wholes), jax.tree.leaves(parts), strict=True):
             whole[active] = np.nan_to_num(part[own])
         climbers = _Climber(campaigns, shape_follows, points, slopes, state)
         moved, state = _for_each_row(_step, box, _STEPPING, climbers)
@@ -144,6 +144,7 @@ def search_box(
     box: Box, campaigns: Campaign, shape_follows: HostArray, method: Method = EXACT
 ) -> WorstCase:
     """`worst_case` for inputs that are already checked."""
+    campaigns = widened(campaigns, box.sides.names)
     step = max(1, _POINTS_AT_ONCE // len(box.candidates()))
     with on_the_host(), np.errstate(all="ignore"):
         parts = [
@@ -172,6 +173,7 @@ def worst_case(
     ranges: Mapping[str, ArrayLike],
     *,
     margin: ArrayLike = 1.0,
+    order_cost: ArrayLike | None = None,
     lift: Lift | None = None,
     log: Collection[str] = (),
     dtype: DTypeLike = "float64",
@@ -190,7 +192,9 @@ def worst_case(
     >>> found.turns_to.tolist(), found.nearest["unit_cost"].round(3).tolist()
     ([0], [1.663])
     """
-    campaigns, shape_follows, axes = to_vary(arms, prior, cost, margin, lift, ranges, "ranges")
+    campaigns, shape_follows, axes = to_vary(
+        arms, prior, cost, margin, order_cost, lift, ranges, "ranges"
+    )
     if len(campaigns.cost) == 0:
         raise InputError("There are no campaigns.")
     for name in log:

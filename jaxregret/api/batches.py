@@ -8,17 +8,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from jaxregret.api import experiments
-from jaxregret.api.options import Names, Options, check_files, inputs, names, public
+from jaxregret.api.budgets import fund, needing_audience, with_audience
+from jaxregret.api.options import Names, Options, check_budget, check_files, inputs, names, public
+from jaxregret.api.presenting import Presentable
 from jaxregret.api.result import Result, decide_one, split_checks, told
 from jaxregret.api.rows import Rows, gather, read_ahead
 from jaxregret.api.sweeps import Sweepable
 from jaxregret.files.opening import Data, PathLike
 from jaxregret.model.arrays import HostArray
+from jaxregret.model.budget import BudgetUse, Funded
 from jaxregret.model.experiment import Assumptions, Experiment
 from jaxregret.model.observed import Observed
 from jaxregret.model.outcome import Check
+from jaxregret.model.policy import Policy
 from jaxregret.model.records import Decision
 from jaxregret.report import rows
+from jaxregret.report.segments import policy_of
 
 if TYPE_CHECKING:
     from jaxregret.analysis.checks import Finding
@@ -26,17 +31,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Batch(Rows, Sweepable):
-    """A row for each campaign."""
+    """A row for each campaign. `budget` says what one has bought, where it was given."""
+
+    budget: BudgetUse | None = None
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class Segments(Batch):
+class Segments(Presentable, Batch):
     """A row for each segment of one test. `checks` holds those that fired for the whole of it."""
 
     checks: tuple[Check, ...]
     _assumptions: Assumptions
     _planned: HostArray | None
     _decision: Decision[HostArray]
+    _funded: Funded | None
 
     @cached_property
     def whole(self) -> Result:
@@ -47,23 +55,35 @@ class Segments(Batch):
             experiments.one_campaign(pooled, self._assumptions), self._sources, self._planned
         )
 
-    def report(self, output: PathLike = "report.html", *, audience: float | None = None) -> Path:
-        """The page of `Result.report`, with a table of the segments."""
-        whole = replace(self.whole, checks=tuple(dict.fromkeys([*self.whole.checks, *self.checks])))
-        return whole._report(
-            output, audience, rows.segment_rows(self._experiments[0], self._decision)
-        )
+    def _subject(self) -> tuple[Result, Policy]:
+        return self._checked_whole, policy_of(self._experiments[0], self._decision, self._funded)
+
+    @cached_property
+    def _checked_whole(self) -> Result:
+        return replace(self.whole, checks=tuple(dict.fromkeys([*self.whole.checks, *self.checks])))
 
 
-def _answer(
-    experiment: Experiment, details: bool, shared: Sequence["Finding"] = ()
-) -> tuple[Decision[HostArray], rows.Piece]:
+def _decided(experiment: Experiment) -> Decision[HostArray]:
+    from jaxregret.analysis.methods import EXACT
+
+    return EXACT.decide(experiment.campaigns)
+
+
+def _piece(
+    experiment: Experiment,
+    decision: Decision[HostArray],
+    funded: Funded | None,
+    details: bool,
+    shared: Sequence["Finding"] = (),
+) -> rows.Piece:
     from jaxregret.analysis import checks
     from jaxregret.analysis.details import details_of, slopes_of
     from jaxregret.analysis.methods import EXACT
 
-    observed, decision = experiment.observed, EXACT.decide(experiment.campaigns)
+    observed = experiment.observed
     columns = rows.decision_columns(observed.actions, decision)
+    if funded:
+        columns |= rows.budget_columns(observed.actions, funded)
     if details:
         found = details_of(experiment.campaigns, decision, EXACT)
         slopes = slopes_of(experiment.campaigns, experiment.shape_follows, EXACT)
@@ -73,7 +93,7 @@ def _answer(
     fired = [*checks.findings(experiment, decision), *shared]
     columns["checks"] = checks.as_column(fired, len(decision.best))
     counts = {} if observed.whole is None else rows.count_columns(observed)
-    return decision, rows.piece(experiment, decision.status, columns, counts=counts)
+    return rows.piece(experiment, decision.status, columns, counts=counts)
 
 
 def decide_segments(
@@ -83,15 +103,19 @@ def decide_segments(
     planned: HostArray | None,
     details: bool,
     output: PathLike | None,
+    budget: float | None,
+    audience: float | None,
 ) -> Segments:
     """Decide each segment. Their rows are few, so they are kept even where they are written."""
-    experiment = experiments.segments(observed, assumptions)
+    experiment = experiments.segments(with_audience(observed, audience), assumptions)
 
     from jaxregret.analysis.checks import as_checks, uneven_segments, whole_test
 
     shared = [*uneven_segments(observed), *whole_test(observed)]
     checks = told([*split_checks(experiment, planned), *as_checks(shared)])
-    decision, piece = _answer(experiment, details, shared)
+    decision = _decided(experiment)
+    funded = None if budget is None else fund([experiment], [decision], budget)[0]
+    piece = _piece(experiment, decision, funded, details, shared)
     fields = gather([piece], piece.rows, output)
     fields["_kept"] = [piece.columns]
     return Segments(
@@ -102,6 +126,8 @@ def decide_segments(
         _assumptions=assumptions,
         _planned=planned,
         _decision=decision,
+        _funded=funded,
+        budget=funded.use if funded else None,
     )
 
 
@@ -112,6 +138,7 @@ def analyze_batch(
     details: bool = False,
     output: PathLike | None = None,
     by: Names | None = None,
+    budget: float | None = None,
     **options: Unpack[Options],
 ) -> Batch:
     """Decide many campaigns. A bad one gets its reason in `status`, and harms no other.
@@ -120,6 +147,7 @@ def analyze_batch(
         data: A table or a frame with a row a campaign, JSON Lines, or a list of dicts.
         details: Add the gain's interval, the error and the sensitivities.
         output: Write the rows to this .csv, .parquet or .jsonl file in place of keeping them.
+        budget: The most to spend on all campaigns together. Each then needs an `audience`.
 
     The other keywords are those of `analyze`.
 
@@ -129,21 +157,34 @@ def analyze_batch(
     ['send', 'dont_send']
     """
     sources = check_files(inputs(data, options), output)
-    assumptions = experiments.assumptions_of(options)
+    assumptions, budget = experiments.assumptions_of(options), check_budget(budget)
     if columns := names(by):
         observed = experiments.read_test(data, options, assumptions, columns)
-        return decide_segments(observed, assumptions, sources, None, details, output)
+        return decide_segments(observed, assumptions, sources, None, details, output, budget, None)
     kept: list[Experiment] = []
 
-    def pieces(runs: Iterable[Experiment]) -> Iterator[rows.Piece]:
-        for experiment in runs:
+    def pieces(
+        answers: Iterable[tuple[Experiment, Decision, Funded | None]],
+    ) -> Iterator[rows.Piece]:
+        for answer in answers:
             if output is None:
-                kept.append(experiment)
-            yield _answer(experiment, details)[1]
+                kept.append(answer[0])
+            yield _piece(*answer, details)
 
     with (
-        experiments.open_campaigns(data, options, assumptions) as (runs, length),
+        experiments.open_campaigns(
+            data, options, assumptions, needs_audience=budget is not None
+        ) as (runs, length),
         # A stream of unknown length may block, and a thread that waits on it could not be ended.
         closing(read_ahead(runs) if length else runs) as runs,
     ):
-        return Batch(**gather(pieces(runs), length, output), _sources=sources, _experiments=kept)
+        if budget is None:
+            found, use = pieces((run, _decided(run), None) for run in runs), None
+        else:
+            every = list(map(needing_audience, runs))
+            decisions = list(map(_decided, every))
+            shared = fund(every, decisions, budget)
+            found, use = pieces(zip(every, decisions, shared, strict=True)), shared[0].use
+        return Batch(
+            **gather(found, length, output), budget=use, _sources=sources, _experiments=kept
+        )

@@ -12,6 +12,8 @@ from jaxregret.api.options import (
     Names,
     Options,
     by_name,
+    check_audience,
+    check_budget,
     check_files,
     choice,
     inputs,
@@ -35,7 +37,7 @@ _DEFAULT_SAMPLES = 1_000_000
 _SAMPLES = Rule("a whole number from 2 to 1e12", 2, 1e12, whole=True)
 
 
-def _planned_shares(split: Split | None, observed: Observed) -> HostArray | None:
+def planned_shares(split: Split | None, observed: Observed) -> HostArray | None:
     """Each arm's planned share. Shares without names go to the arms by size."""
     if split is None:
         return None
@@ -73,6 +75,8 @@ def analyze(
     data: Data,
     *,
     by: Names,
+    budget: float | None = None,
+    audience: float | None = None,
     split: Split | None = None,
     details: bool = False,
     output: PathLike | None = None,
@@ -89,6 +93,8 @@ def analyze(
     seed: int | None = None,
     split: Split | None = None,
     by: Names | None = None,
+    budget: float | None = None,
+    audience: float | None = None,
     details: bool = False,
     output: PathLike | None = None,
     **options: Unpack[Options],
@@ -101,8 +107,12 @@ def analyze(
         cost: What every arm but the control costs per customer, or a dict by arm. Each cost is a
             number, a `Cost(mean, sd)`, or what `forecast_cost` returned. It overrules the data.
         margin: The share of revenue that is profit: 0.4 or `"40%"`. The default is the data's, or 1.
+            A dict gives arms their own, with `""` for the others: `{"": 0.4, "discount": 0.25}`.
+        order_cost: What every arm but the control costs per order, or a dict by arm.
+        cost_column: A table's columns of what each customer cost, or a dict of what one unit of
+            each costs, as in `{"discount": 1, "unsubscribed": 20}`.
         priors: What `learn_priors` returned, or its file. It replaces all other priors.
-        set: A prior, `unit_cost`, `unit_cost_sd` or `margin`, for where nothing else gives it.
+        set: A prior, `unit_cost`, `unit_cost_sd`, `order_cost` or `margin`, for where nothing else gives it.
         price: What a conversion is worth, or a typical price for a test in which nobody bought.
         arm, revenue, id: A table's columns, where their names are not usual. `id=""` is no id.
             The revenue may be a product, as in `"price*quantity"`.
@@ -135,7 +145,9 @@ def analyze(
         encoding: A text file's encoding, where it is found wrongly.
         method: `"exact"`, or `"mc"` to simulate with `samples` draws (a million) from `seed` (0).
         split: The planned shares to check: a list in any order, or a dict by arm.
-        by: Decide each segment of this column, or of these.
+        by: Decide each segment of this column, or of these. `"history:5"` cuts a number into five groups.
+        budget: The most to spend on all segments together, in expectation.
+        audience: The customers whom that budget is for. The default is as many as the test had.
         details: Add the details to the segments' rows. For one decision, work them out at once.
         output: Also write the segments' rows to this file.
 
@@ -164,12 +176,18 @@ def analyze(
         )
     if not columns:
         refuse_without(f"the table of {option('by')}", output=output)
+        refuse_without(f"{option('by')}, or with {option('features')} to target by", budget=budget)
+    if budget is None:
+        refuse_without(option("budget"), audience=audience)
+    budget, audience = check_budget(budget), check_audience(audience)
     sources = check_files(inputs(data, options), output)
     assumptions = experiments.assumptions_of(options)
     observed = experiments.read_test(data, options, assumptions, columns)
-    planned = _planned_shares(split, observed)
+    planned = planned_shares(split, observed)
     if columns:
-        return decide_segments(observed, assumptions, sources, planned, details, output)
+        return decide_segments(
+            observed, assumptions, sources, planned, details, output, budget, audience
+        )
     result = decide_one(
         experiments.one_campaign(observed, assumptions), sources, planned, simulation
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from jaxregret.api.layouts import layout_of
-from jaxregret.api.options import Options, by_name, costs, number, table_format
+from jaxregret.api.options import Options, by_name, costs, for_arms, number, table_format
 from jaxregret.caller import caller, meanwhile, option
 from jaxregret.errors import InputError, listed, nearest, quoted, within
 from jaxregret.files.exports.layout import Pricing
@@ -17,8 +17,8 @@ from jaxregret.files.sources import Reading, open_source
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.experiment import Assumptions, Experiment, Priors, resolve
 from jaxregret.model.observed import Observed
-from jaxregret.model.records import Arms, Prior
-from jaxregret.model.rules import MARGIN, POSITIVE, SETTINGS
+from jaxregret.model.records import Arms, Campaign, Prior
+from jaxregret.model.rules import COST, MARGIN, POSITIVE, SETTINGS
 
 
 def assumptions_of(options: Options, varied: Mapping[str, float] = {}) -> Assumptions:
@@ -41,7 +41,8 @@ def assumptions_of(options: Options, varied: Mapping[str, float] = {}) -> Assump
         learned = None if priors is None else read_priors(priors)
     return Assumptions(
         costs=costs(options.get("cost")),
-        margin=number(options.get("margin"), MARGIN, "margin"),
+        margins=for_arms(options.get("margin"), MARGIN, "margin"),
+        order_costs=for_arms(options.get("order_cost"), COST, "order_cost"),
         learned=learned,
         supplied=supplied,
         price=number(options.get("price"), POSITIVE, "price"),
@@ -49,14 +50,21 @@ def assumptions_of(options: Options, varied: Mapping[str, float] = {}) -> Assump
     )
 
 
-def _reading(options: Options, assumptions: Assumptions, by: Sequence[str] = ()) -> Reading:
+def _reading(
+    options: Options, assumptions: Assumptions, by: Sequence[str] = (), features: Sequence[str] = ()
+) -> Reading:
     form = table_format(options.get("decimal"), options.get("sheet"), options.get("encoding"))
-    pricing = Pricing(assumptions.price, assumptions.has_cost)
-    return Reading(form, assumptions.provided, layout_of(options, tuple(by)), pricing)
+    layout = layout_of(options, by, features)
+    pricing = Pricing(assumptions.price, assumptions.has_cost or bool(layout.cost_column))
+    return Reading(form, assumptions.provided, layout, pricing)
 
 
 def read_test(
-    data: Data, options: Options, assumptions: Assumptions, by: Sequence[str]
+    data: Data,
+    options: Options,
+    assumptions: Assumptions,
+    by: Sequence[str],
+    features: Sequence[str] = (),
 ) -> Observed:
     """One test, whole or as a campaign for each segment."""
     if isinstance(data, list | tuple):
@@ -64,7 +72,7 @@ def read_test(
             f"The data is a list. Give customers' rows as a data frame, and campaigns to "
             f"{caller().batch_command}."
         )
-    with open_source(data, _reading(options, assumptions, by), many=False) as source:
+    with open_source(data, _reading(options, assumptions, by, features), many=False) as source:
         if source.is_batch and source.length != 1:
             raise InputError(
                 f"The table has a row a campaign. Decide them with {caller().batch_command}."
@@ -88,11 +96,11 @@ def one_campaign(observed: Observed, assumptions: Assumptions) -> Experiment:
 def segments(observed: Observed, assumptions: Assumptions) -> Experiment:
     """One test's segments, which learn their priors from one another."""
 
-    def fit(arms: Arms, revenue_squares: HostArray, is_uncertain: bool) -> Priors:
+    def fit(arms: Arms, revenue_squares: HostArray, campaigns: Campaign) -> Priors:
         from jaxregret.analysis.learning import fit_segments
         from jaxregret.batch.ladder import prepare_coupled
 
-        with meanwhile(lambda: prepare_coupled(arms.buyers.shape[1], is_uncertain=is_uncertain)):
+        with meanwhile(lambda: prepare_coupled(campaigns)):
             learned = fit_segments(arms, revenue_squares)
         return learned.prior, learned.lift
 
@@ -103,10 +111,11 @@ def segments(observed: Observed, assumptions: Assumptions) -> Experiment:
 
 @contextmanager
 def open_campaigns(
-    data: Data, options: Options, assumptions: Assumptions
+    data: Data, options: Options, assumptions: Assumptions, *, needs_audience: bool = False
 ) -> Iterator[tuple[Generator[Experiment, None, None], int | None]]:
     """Any data's campaigns in runs, and their number where it is known."""
-    with open_source(data, _reading(options, assumptions), many=True) as source:
+    reading = _reading(options, assumptions)._replace(needs_audience=needs_audience)
+    with open_source(data, reading, many=True) as source:
 
         def experiments() -> Generator[Experiment, None, None]:
             experiment = None

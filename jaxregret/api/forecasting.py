@@ -11,7 +11,7 @@ from jaxregret.api.options import Decimal, Names, public, refuse_without
 from jaxregret.api.results import Chart, FrozenDict, Tabular
 from jaxregret.caller import caller, option
 from jaxregret.cost.results import Budget, Estimate, Holdout, ModelForm
-from jaxregret.errors import InputError, within
+from jaxregret.errors import InputError, money, within
 from jaxregret.files.opening import Data, Format, PathLike, open_table
 from jaxregret.files.writing import records
 from jaxregret.model.columns import Coded, Columns, beside
@@ -19,7 +19,6 @@ from jaxregret.model.names import position
 from jaxregret.model.records import Cost
 from jaxregret.model.rules import AMOUNT, POSITIVE, Rule
 from jaxregret.report.display import Display
-from jaxregret.report.explain import money
 from jaxregret.report.json_values import plain
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """The keywords on a customer table, checked and as its reader takes them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
 from typing import Any
@@ -10,7 +10,7 @@ from jaxregret.api.options import Options, by_name, names, number
 from jaxregret.caller import option
 from jaxregret.errors import InputError, shown
 from jaxregret.files.exports.layout import Cap, Choice, Layout
-from jaxregret.model.rules import COUNT, MOST_DAYS, POSITIVE, Rule, is_percentage
+from jaxregret.model.rules import COST, COUNT, MOST_DAYS, POSITIVE, Rule, is_percentage
 
 _NAMES = """arm revenue converted id order_id count buyers squares strata control orders_sheet
     assigned_at ordered_at""".split()
@@ -47,7 +47,14 @@ def _last_day(value: object) -> date | None:
     raise InputError(f"{option('as_of')} is {shown(value)}, but must be a date such as 2024-01-31.")
 
 
-def layout_of(options: Options, by: tuple[str, ...]) -> Layout:
+def _cost_columns(value: object) -> dict[str, float | None]:
+    given = (
+        by_name(value, "cost_column") if hasattr(value, "items") else dict.fromkeys(names(value))
+    )
+    return {name: number(price, COST, "cost_column") for name, price in given.items()}
+
+
+def layout_of(options: Options, by: Sequence[str], features: Sequence[str]) -> Layout:
     """What these keywords say about a customer table."""
     given: dict[str, Any] = dict(options)
     texts: dict[str, Any] = {key: str(given[key]) for key in _NAMES if given.get(key) is not None}
@@ -69,4 +76,6 @@ def layout_of(options: Options, by: tuple[str, ...]) -> Layout:
         as_of=_last_day(given.get("as_of")),
         window=None if window is None else int(window),
         covariate=tuple(dict.fromkeys(names(given.get("covariate")))),
+        features=features,
+        cost_column=_cost_columns(given.get("cost_column")),
     )

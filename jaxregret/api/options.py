@@ -44,6 +44,7 @@ class HasPriors(Protocol):
 
 CostLike: TypeAlias = SupportsFloat | Cost | HasUnitCost | Mapping[str, float]
 Costs: TypeAlias = CostLike | Mapping[Any, CostLike | tuple[float, float]]
+ForArms: TypeAlias = float | str | Mapping[Any, float | str]
 PriorsLike: TypeAlias = HasPriors | Prior | PathLike | Mapping[str, Any]
 Decimal: TypeAlias = Literal["point", "comma"]
 Names: TypeAlias = str | Sequence[str]
@@ -55,7 +56,9 @@ class Options(TypedDict, total=False):
     """The keywords of every function that decides. `analyze` explains them."""
 
     cost: Costs | None
-    margin: float | str | None
+    margin: ForArms | None
+    order_cost: ForArms | None
+    cost_column: Names | Mapping[str, float | None] | None
     priors: PriorsLike | None
     set: Mapping[str, float] | None
     price: float | None
@@ -126,6 +129,20 @@ def check_audience(audience: object) -> float | None:
     return number(audience, PEOPLE, "audience")
 
 
+def check_budget(budget: object) -> float | None:
+    """An amount of money, or None."""
+    return number(budget, AMOUNT, "budget")
+
+
+def check_text(value: object, keyword: str) -> str | None:
+    """One line of text, or None."""
+    if value is not None and not (
+        isinstance(value, str) and all(c.isprintable() or c == "\xa0" for c in value)
+    ):
+        raise InputError(f"{option(keyword)} is {shown(value)}, but must be one line of text.")
+    return value.strip() if value else None
+
+
 def whole(value: Any, rule: Rule, keyword: str, default: int) -> int:
     """`number` for a count, which keeps all its digits."""
     found = number(value, rule, keyword)
@@ -156,6 +173,16 @@ def by_name(value: Any, keyword: str) -> dict[str, Any]:
     if found and len(found) < len(value):
         raise InputError(f"{option(keyword)} is given twice for one name.")
     return found
+
+
+def for_arms(value: ForArms | None, rule: Rule, keyword: str) -> dict[str, float]:
+    """Figures by arm. One for all has the empty name."""
+    if isinstance(value, list | tuple):
+        raise InputError(
+            f"{option(keyword)} is {shown(value)}, but must be a number, or a dict by arm."
+        )
+    given = by_name(value, keyword) if value is None or hasattr(value, "items") else {"": value}
+    return {name: rule.check(figure, option(keyword)) for name, figure in given.items()}
 
 
 def uncertain(value: Any, what: str, rule: Rule = COST) -> Cost[float]:

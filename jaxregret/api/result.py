@@ -9,22 +9,24 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from jaxregret.api.options import PEOPLE, check_audience, check_files, choice, output_path
+from jaxregret.api.options import PEOPLE, check_audience, choice
+from jaxregret.api.presenting import Presentable
 from jaxregret.api.results import Chart, FrozenDict
 from jaxregret.api.sizing import FurtherTest, further_test
 from jaxregret.api.sweeps import Sweepable
 from jaxregret.caller import caller, meanwhile, option
 from jaxregret.errors import InputError
-from jaxregret.files.opening import PathLike
-from jaxregret.files.outputs import write_whole
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.columns import Columns
 from jaxregret.model.experiment import Experiment
+from jaxregret.model.metrics import Metrics
 from jaxregret.model.observed import Actions
 from jaxregret.model.outcome import Check, Outcome, Sizing, Slopes, Waiting, may_be_sooner
 from jaxregret.model.records import Decision, Status
-from jaxregret.report import explain, json_values, rows
+from jaxregret.report import json_values, rows
 from jaxregret.report.display import Display
+from jaxregret.report.explain import Explanation
+from jaxregret.report.figures import Money
 
 if TYPE_CHECKING:
     from jaxregret.analysis.methods import Method, Simulation
@@ -32,7 +34,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class Result(Sweepable):
+class Result(Presentable, Sweepable):
     """What `analyze` found. Figures are money per customer, keyed by action. It has a row an action.
 
     Attributes:
@@ -65,6 +67,16 @@ class Result(Sweepable):
         """The cost at which each action ties with the control."""
         return _keyed(self._actions, self._outcome.details.break_even_cost)
 
+    @property
+    def metrics(self) -> Mapping[str, Metrics]:
+        """Each arm's conversion rate, order value and revenue per customer, with their lifts."""
+        return FrozenDict(self._actions.keyed(self._outcome.metrics))
+
+    @property
+    def break_even_margin(self) -> Mapping[str, float]:
+        """The margin of its own at which each action ties with the control."""
+        return _keyed(self._actions, self._outcome.details.break_even_margin)
+
     def wait(self, audience: float | None = None) -> Waiting | None:
         """Whether to act now or wait, per customer or over an `audience`. None where there is no advice."""
         audience = check_audience(audience)
@@ -76,48 +88,23 @@ class Result(Sweepable):
             return json_values.detailed(self._outcome, self._slopes)
         return {"best_action": self.best_action, "regret": dict(self.regret)}
 
-    def explain(self, audience: float | None = None) -> str:
-        """The answer in plain sentences, with totals over an `audience` of so many customers."""
-        audience = check_audience(audience)
-        return "\n".join(explain.sentences(self._explained, audience))
-
     def size(self, audience: float) -> FurtherTest:
         """Whether more testing pays, where `audience` customers are left for the test and the rollout."""
         audience = PEOPLE.check(audience, option("audience"))
-        sizing, waiting = self._sizing(audience), self.wait(audience)
-        waits = may_be_sooner(self.checks) or (waiting is not None and waiting.verdict == "wait")
-        return further_test(self._actions, self.best_action, sizing, waiting, waits=waits)
+        return self._further_test(self._sizing(audience), audience)
 
     def plot(self, kind: Literal["gain", "cost", "tornado", "revenue"] = "gain") -> Chart:
         """The gain's distribution, regret against cost, each input's effect, or dated revenue by day."""
-        drawings = self._drawings()
+        drawings = self._drawings(Money())
         return Chart(drawings[choice(kind, list(drawings), "kind")], self._sources)
 
-    def report(self, output: PathLike = "report.html", *, audience: float | None = None) -> Path:
-        """Write one self-contained page. With an `audience` it gives totals, and whether to test more."""
-        return self._report(output, audience, ())
+    def _subject(self) -> tuple["Result", None]:
+        return self, None
 
-    def _report(
-        self, output: PathLike, audience: float | None, segments: Sequence[dict[str, Any]]
-    ) -> Path:
-        audience, observed = check_audience(audience), self._experiments[0].observed
-        path = output_path(output, "output")
-        check_files(self._sources, page=path)
-        with meanwhile(lambda: self._explained):
-            from jaxregret.report.page import Contents, page
-
-            sizing = None if audience is None else self._sizing(audience)
-        contents = Contents(
-            title=observed.title or "Test result",
-            notes=self.notes,
-            drawings=self._drawings(),
-            prices=observed.prices,
-            audience=audience,
-            sizing=sizing,
-            segments=segments,
-        )
-        write_whole(path, page(self._explained, contents).encode(errors="replace"))
-        return path
+    def _further_test(self, sizing: Sizing, audience: float | None) -> FurtherTest:
+        waiting = self.wait(audience)
+        waits = may_be_sooner(self.checks) or (waiting is not None and waiting.verdict == "wait")
+        return further_test(self._actions, self.best_action, sizing, waiting, waits=waits)
 
     @property
     def _actions(self) -> Actions:
@@ -153,6 +140,9 @@ class Result(Sweepable):
             observed.course,
             observed.narrowing,
             self._waiting,
+            observed.cost_columns,
+            has_one_price=bool(np.all(observed.is_conversions)) and observed.orders is None,
+            has_own_priors=not np.isnan(self._experiments[0].given).all(),
             simulated=self._simulation is not None,
         )
 
@@ -203,20 +193,20 @@ class Result(Sweepable):
             value_of_perfect_information=self.regret[self.best_action] * audience
         )
 
-    def _drawings(self) -> dict[str, "Drawing"]:
+    def _drawings(self, money: Money) -> dict[str, "Drawing"]:
         from jaxregret.analysis.curves import gain_densities, regret_by_cost
         from jaxregret.report.decision_charts import drawings
 
         campaigns, outcome = self._experiments[0].campaigns, self._explained
         gains = gain_densities(campaigns, outcome.details.gain_interval)
-        return drawings(outcome, gains, regret_by_cost(campaigns, outcome))
+        return drawings(outcome, gains, regret_by_cost(campaigns, outcome), money)
 
     def _parts(self) -> Sequence[Columns]:
         return [rows.action_columns(self._outcome)]
 
     def _display(self) -> Display:
         notes = [*(f"Check: {check.message}" for check in self.checks), *self.notes]
-        return Display(explain.headline(self._outcome, None), self.to_dicts(), notes)
+        return Display(Explanation(self._outcome).headline, self.to_dicts(), notes)
 
 
 def _keyed(actions: Actions, values: HostArray) -> FrozenDict[Any]:
@@ -256,10 +246,12 @@ def decide_one(
     if status != Status.OK:
         raise InputError(f"There is no answer: {Status(status).message}.")
     checks = told([*as_checks(findings(experiment, decision)), *split_checks(experiment, planned)])
-    notes = experiment.notes
-    if experiment.observed.takes_cap and any(check == "one_order" for check, _ in checks):
+    fired, notes = dict(checks), experiment.notes
+    if experiment.observed.takes_cap and "one_order" in fired:
         notes += (f"{option('cap', '99.9%')} limits the largest amounts, in every arm alike.",)
-        caller().tell(notes)
+    if "price_spread" in fired:
+        notes += ("That prior is alpha_price. Give none, and it comes from the data.",)
+    caller().tell(notes)
     return Result(
         best_action=actions.names[best],
         regret=_keyed(actions, regret),

@@ -9,7 +9,15 @@ import numpy as np
 
 from jaxregret.analysis.allocation import plan_test_and_roll
 from jaxregret.api.experiments import assumptions_of, one_campaign
-from jaxregret.api.options import PEOPLE, Costs, Options, PriorsLike, public, refuse_without
+from jaxregret.api.options import (
+    PEOPLE,
+    Costs,
+    ForArms,
+    Options,
+    PriorsLike,
+    public,
+    refuse_without,
+)
 from jaxregret.api.results import Figures, FrozenDict
 from jaxregret.caller import option
 from jaxregret.errors import InputError, shown
@@ -97,7 +105,8 @@ def _at_one_price(assumptions: Assumptions) -> Assumptions:
 def _from_priors(audience: float, options: Options) -> FurtherTest:
     """A first test is a further one, after a test without customers."""
     assumptions = _at_one_price(assumptions_of(options))
-    named = [name for name in assumptions.costs if folded(name) not in ("", "control", *PAIR.names)]
+    given = {**assumptions.costs, **assumptions.margins, **assumptions.order_costs}
+    named = [name for name in given if folded(name) not in ("", "control", *PAIR.names)]
     actions = Actions(("control", *named)) if named else PAIR
     nothing = np.zeros((1, len(actions.names)))
     observed = Observed(actions, Arms(nothing, nothing, nothing), nothing, np.array([1]), {})
@@ -135,7 +144,8 @@ def size_first_test(
     *,
     priors: PriorsLike,
     cost: Costs | None = None,
-    margin: float | str | None = None,
+    margin: ForArms | None = None,
+    order_cost: ForArms | None = None,
     price: float | None = None,
 ) -> FurtherTest: ...
 
@@ -146,7 +156,8 @@ def size_first_test(
     *,
     priors: PriorsLike | None = None,
     cost: Costs | None = None,
-    margin: float | str | None = None,
+    margin: ForArms | None = None,
+    order_cost: ForArms | None = None,
     price: float | None = None,
     mean: ByArm | None = None,
     prior_sd: ByArm | None = None,
@@ -154,8 +165,8 @@ def size_first_test(
 ) -> FirstTest | FurtherTest:
     """Size a test before any data.
 
-    With learned `priors`, the answer is that of `Result.size`, and `cost`, `margin` and `price` are
-    those of `analyze`. Costs by name make an arm each, beside `control`.
+    With learned `priors`, the answer is that of `Result.size`, and `cost`, `margin`, `order_cost` and
+    `price` are those of `analyze`. Their names make an arm each, beside `control`.
 
     Otherwise it is Feit and Berman's Test & Roll (2019). Each arm's mean response is
     Normal(`mean`, `prior_sd`), and one customer's has `sd` around that. Each is one value, or the
@@ -165,12 +176,13 @@ def size_first_test(
     (2284, 2284)
     """
     audience = PEOPLE.check(audience, option("audience"))
+    money = Options(cost=cost, margin=margin, order_cost=order_cost, price=price)
     if priors is not None:
         refuse_without(
             f"Test & Roll, not with {option('priors')}", mean=mean, prior_sd=prior_sd, sd=sd
         )
-        return _from_priors(audience, Options(priors=priors, cost=cost, margin=margin, price=price))
-    refuse_without(f"a test's data or {option('priors')}", cost=cost, margin=margin, price=price)
+        return _from_priors(audience, money | Options(priors=priors))
+    refuse_without(f"a test's data or {option('priors')}", **money)
     figures = (
         _by_arm(mean, _MEAN, "mean"),
         _by_arm(prior_sd, _SPREAD, "prior_sd"),

@@ -60,7 +60,8 @@ class _Grid:
 
     def pieces(self, experiments: Iterable[Experiment]) -> Iterator[rows.Piece]:
         for experiment in experiments:
-            axes = by_position(self.axes, experiment.observed.actions.names)
+            observed = experiment.observed
+            axes = by_position(self.axes, observed.actions.names, columns=observed.cost_columns)
             yield from (self._worst_cases if self.worst_case else self._points)(experiment, axes)
 
     def _points(self, experiment: Experiment, axes: Mapping[str, Axis]) -> Iterator[rows.Piece]:
@@ -173,8 +174,11 @@ def _replaced(assumptions: Assumptions) -> list[str]:
     """A note for each option of which a grid leaves nothing."""
     given = dict.fromkeys(assumptions.supplied, "set")
     given |= {key: "cost" for arm in assumptions.costs for key in ("unit_cost", f"cost:{arm}")}
-    if assumptions.margin is not None:
-        given["margin"] = "margin"
+    for keyword, values in (
+        ("margin", assumptions.margins),
+        ("order_cost", assumptions.order_costs),
+    ):
+        given |= {f"{keyword}:{arm}".removesuffix(":"): keyword for arm in values}
     return [
         f"The sweep replaces the {name} that {option(given[name])} gives."
         for name in assumptions.varied
@@ -198,8 +202,9 @@ def analyze_sweep(
     cost that is varied. The other keywords are those of `analyze`.
 
     Args:
-        vary: A list or a `Range` by name: `unit_cost`, `cost:ARM`, `margin`, a prior,
-            `prior_mean` or `prior_strength`.
+        vary: A list or a `Range` by name: `unit_cost`, `order_cost`, `margin`, a prior,
+            `prior_mean`, `prior_strength`, `cost:ARM`, `order_cost:ARM`, `margin:ARM` or
+            `cost_column:COLUMN`.
         worst_case: Search the whole box that the values span, and give a row a campaign.
         output: Write the rows to this file in place of keeping them.
         plot: Draw the regrets to an .svg or a .png file.

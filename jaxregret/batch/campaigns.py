@@ -27,13 +27,14 @@ def as_campaigns(
     margin: ArrayLike,
     lift: Lift | None = None,
     active: ArrayLike | None = None,
+    order_cost: ArrayLike | None = None,
 ) -> Campaign:
     """Check the shapes and broadcast, without copying. Priors and costs become `[campaigns, arms]`."""
     if isinstance(prior, Posterior):
 
         def convert(fields: Prior, lift: Lift | None) -> Campaign:
             return as_campaigns(
-                arms, Prior(*map(np.atleast_2d, fields)), cost, margin, lift, active
+                arms, Prior(*map(np.atleast_2d, fields)), cost, margin, lift, active, order_cost
             )
 
         return resumed(prior, lift, convert)
@@ -51,7 +52,7 @@ def as_campaigns(
         check_shape(name, values, *allowed)
         return np.broadcast_to(values, allowed[-1])
 
-    def prior_field(name: str, field: AnyArray) -> HostArray | None:
+    def by_either(name: str, field: AnyArray) -> HostArray | None:
         if np.shape(field) == shape[:1]:
             field = _numbers(name, field)[:, None]
             if shape[0] == shape[1] and (field != field[0]).any():
@@ -68,14 +69,17 @@ def as_campaigns(
         mean = spread("the lift's mean", mean, shape[1:], shape)
         sd = spread("the lift's sd", lift.sd, (), shape[:1])
         lift = Lift(mean, sd, spread("the lift's exceptions", lift.exceptions, (), shape[:1]))
+    margins: AnyArray = by_either("margin", margin)
+    has_own_margins = _numbers("margin", margin).shape not in ((), shape[:1], (shape[0], 1))
     return Campaign(
         Arms(*(spread(name, field, shape) for name, field in zip(Arms._fields, arms, strict=True))),
-        Prior(*(prior_field(*named) for named in zip(Prior._fields, prior, strict=True))),
+        Prior(*(by_either(*named) for named in zip(Prior._fields, prior, strict=True))),
         spread("cost", cost, shape[1:], shape),
-        spread("margin", margin, (), shape[:1]),
+        margins if has_own_margins else margins[:, 0],
         spread("the cost's sd", cost_sd, shape[1:], shape),
         lift,
         spread("active", active, shape[1:], shape),
+        spread("order_cost", order_cost, shape[1:], shape),
     )
 
 

@@ -22,6 +22,7 @@ from jaxregret.decision.sensitivity import campaign_sensitivity
 from jaxregret.errors import InputError
 from jaxregret.model.arrays import ArrayLike, HostArray
 from jaxregret.model.conjugate import update
+from jaxregret.model.offers import terms_of
 from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior, Sensitivity, Status
 
 Result = TypeVar("Result", Decision, Sensitivity)
@@ -50,6 +51,8 @@ def climb(
     mesh, dtype, count = campaign_mesh(mesh), checked_dtype(dtype), len(campaigns.cost)
     if chunk_size is not None and not (isinstance(chunk_size, Integral) and chunk_size >= 1):
         raise InputError(f"chunk_size is {chunk_size!r}, but must be a whole number from 1.")
+    if campaigns.order_cost is None:
+        campaigns = campaigns._replace(orders=None)  # It would only make another program.
     if campaigns.cost_sd is not None and (known := ~campaigns.cost_sd.any(axis=1)).any():
         solve = partial(climb, function, chunk_size=chunk_size, mesh=mesh, dtype=dtype, few=few)
         return _apart(solve, campaigns, known)
@@ -69,20 +72,23 @@ def climb(
         return take(at("medium", one), slice(0))
     ladder = _short_ladder(campaigns, dtype) if count <= few else list(get_args(Resolution))
     result = at(ladder[0], campaigns)
-    pending = np.flatnonzero(_unfinished(result, dtype))
+    pending = np.flatnonzero(_unfinished(result, campaigns, dtype))
     for resolution in ladder[1:]:
         rows = pending[_has_buyers(take(campaigns, pending))] if resolution == "medium" else pending
         if len(rows):
-            better = at(resolution, take(campaigns, rows))
+            some = take(campaigns, rows)
+            better = at(resolution, some)
             for whole, part in zip(jax.tree.leaves(result), jax.tree.leaves(better), strict=True):
                 whole[rows] = part
-            pending = np.setdiff1d(pending, rows[~_unfinished(better, dtype)], assume_unique=True)
+            pending = np.setdiff1d(
+                pending, rows[~_unfinished(better, some, dtype)], assume_unique=True
+            )
     return result
 
 
 def _short_ladder(campaigns: Campaign, dtype: np.dtype) -> list[Resolution]:
     """For a few campaigns, only the rungs that can save more time than they take to compile."""
-    is_cheap = campaigns.cost_sd is None and campaigns.lift is None and dtype == np.float64
+    is_cheap = not campaigns.has_uncertain_cost and campaigns.lift is None and dtype == np.float64
     ladder: list[Resolution] = ["fine", "finest"] if is_cheap else ["standard", "fine", "finest"]
     return ["medium", *ladder] if _has_buyers(campaigns).any() else ladder
 
@@ -105,11 +111,10 @@ def _chunk_at(
     return chunk._replace(effort="most") if resolution == "fast" or count > _MANY else chunk
 
 
-def prepare_coupled(arms: int, *, is_uncertain: bool) -> None:
-    """Compile what decides a few campaigns under a lift with exceptions, before that is known."""
-    none = np.ones((0, arms))
-    cost = Cost(none, none) if is_uncertain else none
-    decide_batch(Arms(none, none, none), Prior(1, 1, 1, 1, 1), cost, lift=Lift(0, 1, 0))
+def prepare_coupled(campaigns: Campaign) -> None:
+    """Compile what decides such campaigns under a lift with exceptions, before that is known."""
+    none = take(campaigns, slice(0))
+    climb(decide_campaign, none._replace(lift=Lift(none.cost, *[none.cost[:, 0]] * 2)))
 
 
 def checked_dtype(dtype: DTypeLike) -> np.dtype:
@@ -144,12 +149,15 @@ def _decision_of(result: Decision | Sensitivity) -> Decision:
     return result if isinstance(result, Decision) else result.decision
 
 
-def _unfinished(result: Decision | Sensitivity, dtype: np.dtype) -> HostArray:
+def _unfinished(result: Decision | Sensitivity, campaigns: Campaign, dtype: np.dtype) -> HostArray:
     decision = _decision_of(result)
     total = sum(decision.regret.T)
     if np.isinf(total).any():
         total = decision.regret.sum(axis=1, where=np.isfinite(decision.regret))
     loose = decision.error > _WANTED_ERRORS[dtype.name] * total
+    if campaigns.has_offers:  # A finer method does not lessen the error of a stand-in.
+        terms = terms_of(campaigns)
+        loose &= ((terms.per_buyer == 0) & (terms.share > 0)).all(axis=1)
     if dtype == np.float32 and isinstance(result, Sensitivity) and result.lift is not None:
         # Under a lift, float32 gives NaN for a derivative that rounding would swamp.
         loose |= np.isnan(result.lift.sd[:, 0]) & (decision.status == Status.OK)
@@ -162,6 +170,7 @@ def decide_batch(
     cost: ArrayLike | Cost,
     *,
     margin: ArrayLike = 1.0,
+    order_cost: ArrayLike | None = None,
     lift: Lift | None = None,
     active: ArrayLike | None = None,
     dtype: DTypeLike = "float64",
@@ -175,8 +184,9 @@ def decide_batch(
         prior: Each field a scalar, `[campaigns]`, `[arms]` or `[campaigns, arms]`. With as many
             campaigns as arms, write `[campaigns, 1]` or `[1, arms]`. A `Posterior` is per arm.
         cost: `[arms]` or `[campaigns, arms]`, or a `Cost` of two such.
-        margin: A scalar or `[campaigns]`.
-        lift: Its `mean` a scalar or shaped like `cost`, and its other fields like `margin`.
+        margin: Shaped like a field of `prior`.
+        order_cost: What each order costs, shaped like `cost`.
+        lift: Its `mean` a scalar or shaped like `cost`, and its other fields scalars or `[campaigns]`.
         active: Whether each arm is real, shaped like `cost`. The others may hold anything.
         dtype: With `"float32"`, `error` is kept below 1e-3 of the summed regrets, not 1e-6.
         chunk_size: The campaigns in one compiled call. The default suits the device.
@@ -187,7 +197,7 @@ def decide_batch(
     >>> decision.best.tolist(), [Status(code).name for code in decision.status]
     ([1, -1], ['OK', 'INVALID_DATA'])
     """
-    campaigns = as_campaigns(arms, prior, cost, margin, lift, active)
+    campaigns = as_campaigns(arms, prior, cost, margin, lift, active, order_cost)
     return climb(decide_campaign, campaigns, chunk_size, mesh, dtype)
 
 
@@ -197,6 +207,7 @@ def sensitivity_batch(
     cost: ArrayLike | Cost,
     *,
     margin: ArrayLike = 1.0,
+    order_cost: ArrayLike | None = None,
     lift: Lift | None = None,
     active: ArrayLike | None = None,
     dtype: DTypeLike = "float64",
@@ -204,5 +215,5 @@ def sensitivity_batch(
     mesh: Mesh | None = None,
 ) -> Sensitivity[HostArray]:
     """`sensitivity` as `decide_batch` runs it. Derivatives in priors are `[campaigns, actions, arms]`."""
-    campaigns = as_campaigns(arms, prior, cost, margin, lift, active)
+    campaigns = as_campaigns(arms, prior, cost, margin, lift, active, order_cost)
     return climb(campaign_sensitivity, campaigns, chunk_size, mesh, dtype)

@@ -17,7 +17,7 @@ from jaxregret.caller import called_by
 from jaxregret.cli.terminal import Terminal
 from jaxregret.errors import InputError, nearest
 
-COMMANDS = ("batch", "sweep", "size", "priors", "report", "plan", "cost", "schema")
+COMMANDS = ("target", "report", "batch", "sweep", "size", "priors", "plan", "cost", "schema")
 UNANSWERED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
 
 _EXTRA = "chardet duckdb jinja2 markupsafe matplotlib pyarrow python_calamine sklearn".split()
@@ -27,6 +27,8 @@ _TICK = 0.2  # Seconds.
 
 def _show(result: Any, terminal: Terminal) -> int:
     """Print what a command returned: text, a JSON value, or rows that it has already written."""
+    if isinstance(result, tuple):
+        return max(_show(part, terminal) for part in result)
     if hasattr(result, "unanswered"):
         if count := result.unanswered:
             rows = "row has" if count == 1 else "rows have"

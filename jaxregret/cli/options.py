@@ -7,15 +7,13 @@ anything else with the rule that it breaks.
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import click
 
+from jaxregret.cli.sections import Decorator, section
 from jaxregret.errors import InputError, quoted
-
-Decorator = Callable[[Any], Any]
 
 PATH = click.Path(allow_dash=True, readable=False, path_type=Path)
 
@@ -44,7 +42,13 @@ def uncertain(text: str) -> Any:
 
 
 def assignments(
-    flag: str, metavar: str, value: Callable[[str], Any], *, bare: bool = False, **settings: Any
+    flag: str,
+    metavar: str,
+    value: Callable[[str], Any],
+    *,
+    bare: bool = False,
+    then: Callable[[Any], Any] = dict,
+    **settings: Any,
 ) -> Decorator:
     """A repeatable `NAME=VALUE` option, as a dictionary. With `bare`, a lone value has the empty name."""
 
@@ -57,7 +61,7 @@ def assignments(
             if name.strip() in found:
                 raise InputError(f"{flag} is given twice{' for ' + quoted(name) if name else ''}.")
             found[name.strip()] = value(given)
-        return found or None
+        return then(found) if found else None
 
     return click.option(flag, multiple=True, metavar=metavar, callback=collect, **settings)
 
@@ -70,8 +74,8 @@ def repeatable(flag: str, metavar: str, help: str) -> Decorator:
 
 
 def column(flag: str, help: str) -> Decorator:
-    """An option that names a column of a customer table."""
-    return click.option(flag, metavar="COLUMN", help=f"Customer table: {help}")
+    """An option that names a column."""
+    return click.option(flag, metavar="COLUMN", help=help)
 
 
 def path(flag: str, help: str) -> Decorator:
@@ -89,19 +93,26 @@ def numeric(flag: str, metavar: str, help: str, **settings: Any) -> Decorator:
     return click.option(flag, type=number, metavar=metavar, help=help, **settings)
 
 
-def shares(given: dict[str, str] | None) -> Any:
+def _shares(given: dict[str, str]) -> Any:
     """The value of `--split`: `90/10`, or a share by arm."""
-    if given is not None and list(given) == [""]:
+    if list(given) == [""]:
         return [number(part.strip(" %")) for part in re.split("[/:,]", given[""])]
-    return given and {arm: number(text.strip(" %")) for arm, text in given.items()}
+    return {arm: number(text.strip(" %")) for arm, text in given.items()}
 
 
-def together(*decorators: Decorator) -> Decorator:
-    """Several options as one, in this order."""
-    return lambda command: reduce(lambda done, add: add(done), reversed(decorators), command)
+def _priced_columns(
+    context: click.Context, parameter: click.Parameter, texts: Sequence[str]
+) -> Any:
+    """The value of `--cost-column`: each column's price, or None for one that holds money."""
+    pairs = [text.rsplit("=", 1) for text in texts]
+    found = {name.strip(): number(price[0]) if price else None for name, *price in pairs}
+    if len(found) < len(pairs):
+        raise InputError("--cost-column names a column twice.")
+    return found or None
 
 
-table_options = together(
+table_options = section(
+    "How the file is saved",
     click.option(
         "--decimal",
         type=click.Choice(["point", "comma"]),
@@ -111,7 +122,15 @@ table_options = together(
     click.option("--encoding", metavar="NAME", help="A text file's encoding, such as cp1251."),
 )
 
-campaign_options = together(
+_money = section(
+    "What it earns and costs",
+    assignments(
+        "--margin",
+        "[ARM=]SHARE",
+        number,
+        bare=True,
+        help="The share of revenue that is profit, as 0.4 or 40%. A discount is an arm's own.  [default: 1]",
+    ),
     assignments(
         "--cost",
         "[ARM=]COST[:SD]",
@@ -119,78 +138,122 @@ campaign_options = together(
         bare=True,
         help="An arm's cost per customer, or that of every arm but the control.",
     ),
-    numeric("--margin", "SHARE", "The share of revenue that is profit: 0.4 or 40%.  [default: 1]"),
-    path("--priors", "Use the priors that `jaxregret priors` learned."),
     assignments(
-        "--set",
-        "KEY=VALUE",
+        "--order-cost",
+        "[ARM=]COST",
         number,
-        help="A prior, unit_cost, unit_cost_sd or margin that is left out.",
+        bare=True,
+        help="The same per order, as for a voucher.",
+    ),
+    click.option(
+        "--cost-column",
+        multiple=True,
+        metavar="COLUMN[=COST]",
+        callback=_priced_columns,
+        help="A column of what each customer cost, or of an event with its cost: unsubscribed=20.",
     ),
     numeric(
         "--price", "NUMBER", "What a conversion is worth, or a typical price if nobody bought."
     ),
-    column("--arm", "each row's arm."),
-    column("--revenue", "each row's amount, or a product as in price*quantity."),
-    column("--converted", "whether each customer converted, where there is no amount."),
-    column("--id", 'who the row belongs to; "" for no id.'),
-    click.option("--control", metavar="ARM", help="Customer table: the arm that got nothing."),
-    repeatable("--arms", "A,B", "Customer table: compare only these arms."),
-    repeatable("--where", "COLUMN=A,B", "Customer table: keep these rows, or with != the others."),
+)
+_columns = section(
+    "A table's columns, where their names are not usual",
+    column("--arm", "Each row's arm."),
+    click.option("--control", metavar="ARM", help="The arm that got nothing."),
+    column("--revenue", "Each row's amount, or a product as in price*quantity."),
+    column("--converted", "Whether each customer converted, where there is no amount."),
+    column("--id", 'Who the row belongs to; "" for no id.'),
+    column("--order-id", 'Which order the row belongs to; "" adds up every row.'),
+)
+_shapes = section(
+    "Tables of orders or of totals",
     path("--orders", "A table of orders, joined to FILE by id."),
     click.option("--orders-sheet", metavar="NAME", help="Their sheet, where several hold data."),
+    assignments(
+        "--customers",
+        "ARM=N",
+        number,
+        help="An arm's number of customers, where FILE has only orders.",
+    ),
+    column("--count", 'The customers in each row of totals; "" if the rows are not totals.'),
+    column("--buyers", "Their buyers."),
+    column("--squares", "Their sum of squared prices."),
+)
+_counting = section(
+    "What counts",
+    repeatable("--arms", "A,B", "Compare only these arms."),
+    repeatable("--where", "COLUMN=A,B", "Keep these rows, or with != the others."),
+    repeatable("--unpaid", "COLUMN=A,B", "The sales that do not count, or a column of refunds."),
+    assignments(
+        "--exchange", "CURRENCY=RATE", number, help="What one unit of another currency is worth."
+    ),
+    numeric("--cap", "AMOUNT|P%", "The most that one customer counts for."),
+)
+_dates = section(
+    "Dates",
     click.option(
         "--assigned-at",
         metavar="COLUMN|DATE",
         help='When customers entered the test. Earlier orders do not count; "" counts all.',
     ),
-    column("--ordered-at", "when each order was made."),
+    column("--ordered-at", "When each order was made."),
     click.option("--as-of", metavar="DATE", help="The last day that counts, such as 2026-03-14."),
     numeric(
         "--window",
         "DAYS",
         "Decide on revenue over so many days from assignment, and forecast those not yet reached.",
     ),
+)
+_KNOWN_BEFORE = "What was known before the test"
+_before = section(
+    _KNOWN_BEFORE,
     repeatable(
         "--covariate",
         "COLUMN",
         'Narrow the answer by a column that was fixed before the test; "" ignores earlier orders.',
     ),
-    column("--order-id", 'which order the row belongs to; "" adds up every row.'),
-    repeatable(
-        "--unpaid",
-        "COLUMN=A,B",
-        "Customer table: the sales that do not count, or a column of refunds.",
-    ),
+    column("--strata", 'Compare the arms within each of these periods; "" pools them.'),
+    path("--priors", "Use the priors that `jaxregret priors` learned."),
     assignments(
-        "--exchange", "CURRENCY=RATE", number, help="Customer table: what one unit is worth."
+        "--set",
+        "KEY=VALUE",
+        number,
+        help="A prior, unit_cost, unit_cost_sd, order_cost or margin that is left out.",
     ),
-    numeric("--cap", "AMOUNT|P%", "Customer table: the most that a customer counts for."),
-    column("--strata", 'compare the arms within each of these periods; "" pools them.'),
-    click.option(
-        "--count", metavar="COLUMN", help='Rows of totals: their customers; "" if not totals.'
-    ),
-    click.option("--buyers", metavar="COLUMN", help="Rows of totals: their buyers."),
-    click.option(
-        "--squares", metavar="COLUMN", help="Rows of totals: their sum of squared prices."
-    ),
-    assignments(
-        "--customers", "ARM=N", number, help="A table of orders only: an arm's number of customers."
-    ),
-    table_options,
+)
+campaign_options = section(
+    None, _money, _columns, _shapes, _counting, _dates, _before, table_options
 )
 
+split_option = section(
+    _KNOWN_BEFORE,
+    assignments(
+        "--split",
+        "SHARES",
+        str,
+        bare=True,
+        then=_shares,
+        help="The planned split to check: 90/10 in any order, or ARM=SHARE for each arm.",
+    ),
+)
 output_option = output("Write a .csv, .parquet or .jsonl file.  [default: JSON Lines on stdout]")
 plot_option = click.option(
     "--plot", type=Path, metavar="FILE", help="Draw a chart, as .svg or .png."
 )
+explain_option = click.option(
+    "--explain", is_flag=True, help="Print plain sentences instead of JSON."
+)
+currency_option = click.option(
+    "--currency", metavar="SIGN", help="Write amounts with this sign or code, such as $ or EUR."
+)
 by_option = repeatable(
-    "--by", "COLUMN", "Customer table: decide each segment of this column. Repeatable."
+    "--by",
+    "COLUMN[:N]",
+    "Decide each segment of this column, or N equal groups of a number. Repeatable.",
 )
-split_option = assignments(
-    "--split",
-    "SHARES",
-    str,
-    bare=True,
-    help="The planned split to check: 90/10 in any order, or ARM=SHARE for each arm.",
+features_option = repeatable(
+    "--features",
+    "A,B,C",
+    "The columns that rules may use. All must have been fixed before the test.",
 )
+budget_option = numeric("--budget", "AMOUNT", "Spend at most this, where it earns most.")

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from jaxregret.cli import options
+from jaxregret.cli.sections import Command
 from jaxregret.cli.terminal import Terminal
 
 _EPILOG = """\b
@@ -15,7 +16,7 @@ Example:
 """
 
 
-@click.command(epilog=_EPILOG)
+@click.command(cls=Command, epilog=_EPILOG)
 @click.argument("history", type=options.PATH)
 @options.table_options
 @click.pass_obj

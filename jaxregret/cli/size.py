@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from jaxregret.cli import options
+from jaxregret.cli.sections import Command, section
 from jaxregret.cli.terminal import Terminal
 from jaxregret.errors import InputError
 
@@ -18,31 +19,37 @@ Examples:
 """
 
 
-@click.command(epilog=_EPILOG)
+@click.command(cls=Command, epilog=_EPILOG)
 @click.argument("file", type=options.PATH, required=False)
-@options.numeric(
-    "--audience",
-    "N",
-    "The customers still to be treated, any further test included.",
-    required=True,
+@section(
+    "The audience",
+    options.numeric(
+        "--audience",
+        "N",
+        "The customers still to be treated, any further test included.",
+        required=True,
+    ),
 )
-@click.option(
-    "--mean",
-    type=options.numbers,
-    metavar="M[,M]",
-    help="Before any test: the prior mean of the response.",
-)
-@click.option(
-    "--prior-sd",
-    type=options.numbers,
-    metavar="S[,S]",
-    help="Before any test: the prior sd of that mean.",
-)
-@click.option(
-    "--sd",
-    type=options.numbers,
-    metavar="D[,D]",
-    help="Before any test: the sd of one customer's response.",
+@section(
+    "A first test, without FILE or priors",
+    click.option(
+        "--mean",
+        type=options.numbers,
+        metavar="M[,M]",
+        help="Before any test: the prior mean of the response.",
+    ),
+    click.option(
+        "--prior-sd",
+        type=options.numbers,
+        metavar="S[,S]",
+        help="Before any test: the prior sd of that mean.",
+    ),
+    click.option(
+        "--sd",
+        type=options.numbers,
+        metavar="D[,D]",
+        help="Before any test: the sd of one customer's response.",
+    ),
 )
 @options.campaign_options
 @click.pass_obj
@@ -70,6 +77,6 @@ def command(terminal: Terminal, /, file: Path | None, audience: Any, **given: An
         if may_be_first:
             terminal.tell(["This goes on from input.json. Size a first test in another folder."])
         return analyze(file or _USUAL_FILE, **given).size(audience).to_dict()
-    money = {key: given.pop(key) for key in ("priors", "cost", "margin", "price")}
+    money = {key: given.pop(key) for key in ("priors", "cost", "margin", "order_cost", "price")}
     refuse_without("a FILE, not with a first test", **given)
     return size_first_test(audience, **normal, **money).to_dict()

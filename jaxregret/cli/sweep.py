@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from jaxregret.cli import options
+from jaxregret.cli.sections import Command, section
 from jaxregret.cli.terminal import Terminal
 from jaxregret.errors import InputError, quoted
 
@@ -33,29 +34,33 @@ def _values(text: str) -> Any:
     )
 
 
-@click.command(epilog=_EPILOG)
+@click.command(cls=Command, epilog=_EPILOG)
 @click.argument("file", type=options.PATH)
-@options.assignments(
-    "--vary",
-    "NAME=VALUES",
-    _values,
-    required=True,
-    help="An input, and a list (0,0.1,0.2) or a range (0.5:50:20, or 0.5:50:20:log).",
-)
-@options.output_option
-@options.plot_option
-@click.option(
-    "--worst-case",
-    is_flag=True,
-    help="Search the whole box by gradient, and give a row a campaign.",
+@section(
+    "The sweep",
+    options.assignments(
+        "--vary",
+        "NAME=VALUES",
+        _values,
+        required=True,
+        help="An input, and a list (0,0.1,0.2) or a range (0.5:50:20, or 0.5:50:20:log).",
+    ),
+    click.option(
+        "--worst-case",
+        is_flag=True,
+        help="Search the whole box by gradient, and give a row a campaign.",
+    ),
+    options.output_option,
+    options.plot_option,
 )
 @options.campaign_options
 @click.pass_obj
 def command(terminal: Terminal, /, file: Path, output: Path | None, **given: Any) -> Any:
     """Decide every campaign at every point of a grid of costs and priors.
 
-    FILE is one campaign, a batch or a customer table. NAME is unit_cost, cost:ARM, margin, a prior,
-    or prior_mean or prior_strength: the Beta prior's mean, and its weight in customers.
+    FILE is one campaign, a batch or a customer table. NAME is unit_cost, order_cost, margin,
+    cost:ARM, order_cost:ARM, margin:ARM, cost_column:COLUMN, a prior, or prior_mean or
+    prior_strength: the Beta prior's mean, and its weight in customers.
     """
     from jaxregret.api.sweeps import analyze_sweep
 

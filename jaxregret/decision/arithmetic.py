@@ -126,3 +126,8 @@ def circle_moments(masses: Array, angles: Array, terms: int) -> Array:
         length=terms,
     )
     return jnp.moveaxis(sums, 0, -1)
+
+
+def root(variance: Array) -> Array:
+    """A square root whose derivative at 0 is 0, and not infinite."""
+    return jnp.where(variance > 0, jnp.sqrt(jnp.where(variance > 0, variance, 1)), 0)

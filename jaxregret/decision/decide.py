@@ -19,6 +19,7 @@ def decide(
     cost: ArrayLike | Cost,
     *,
     margin: ArrayLike = 1.0,
+    order_cost: ArrayLike | None = None,
     lift: Lift | None = None,
     active: ArrayLike | None = None,
     resolution: Resolution = "standard",
@@ -32,7 +33,9 @@ def decide(
         arms: The test's counts and revenues.
         prior: The priors.
         cost: What each action costs per customer, `[arms]`, or a `Cost` if that is uncertain.
-        margin: The share of revenue that is profit.
+        margin: The share of revenue that is profit: one number, or `[arms]` as for a discount.
+        order_cost: What each action costs per order, `[arms]`, such as a voucher. The expected
+            profits stay exact, and the regrets are as close as `error` says.
         lift: A prior on the lift, which couples the arms.
         active: Whether each arm is real, `[arms]`. The others may hold anything, and change no figure.
         resolution: `"fast"` serves arms with about 30 buyers each or more, and `"medium"` about 10.
@@ -46,7 +49,7 @@ def decide(
     >>> int(decision.best), [round(regret, 4) for regret in decision.regret.tolist()]
     (1, [0.1353, 0.0126])
     """
-    campaign = as_campaign(arms, prior, cost, margin, lift, active)
+    campaign = as_campaign(arms, prior, cost, margin, lift, active, order_cost)
     return _guarded_decision(campaign, resolution=resolution)
 
 

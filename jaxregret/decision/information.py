@@ -8,10 +8,12 @@ from jaxregret.decision.boundary import entry, guarded
 from jaxregret.decision.drift import comparable_sizes
 from jaxregret.decision.posterior import Posterior, as_campaign, check_shape
 from jaxregret.decision.preposterior import COUNTS, future_means, net_value, value_of_sample
+from jaxregret.decision.stand_in import for_further_tests
 from jaxregret.decision.validity import validity
 from jaxregret.errors import InputError
 from jaxregret.model.arrays import ArrayLike
-from jaxregret.model.conjugate import expected_profit, update
+from jaxregret.model.conjugate import mean_revenue, update
+from jaxregret.model.offers import expected_profit
 from jaxregret.model.records import Arms, Campaign, Cost, Prior, Status
 
 _LEAST_SIZE = 0.01  # At exactly 0, the slope could not see what a first customer might do.
@@ -40,6 +42,7 @@ def value_of_test(
     *,
     audience: float | Array | None = None,
     margin: ArrayLike = 1.0,
+    order_cost: ArrayLike | None = None,
 ) -> Array:
     """What deciding after a further test is expected to earn over deciding now.
 
@@ -60,7 +63,7 @@ def value_of_test(
     >>> round(float(value_of_test(arms, Prior(1, 100, 1.2, 115), [0, 0.3], [20000, 20000])), 4)
     0.0038
     """
-    campaign = as_campaign(arms, prior, cost, margin)
+    campaign = as_campaign(arms, prior, cost, margin, order_cost=order_cost)
     if campaign.lift is not None:
         raise InputError("value_of_test takes no lift, and this Posterior has one. Pass its `own`.")
     sizes = jnp.asarray(more_customers, campaign.cost.dtype)
@@ -72,12 +75,13 @@ def value_of_test(
 @entry
 def _guarded_value(campaign: Campaign, sizes: Array, audience: Array | None) -> Array:
     def with_trust(campaign: Campaign, sizes: Array, audience: Array | None) -> tuple[Array, Array]:
-        profit = expected_profit(campaign)
+        profit, post = expected_profit(campaign), update(campaign.arms, campaign.prior)
+        valid = (validity(campaign) == Status.OK.value) & jnp.all(sizes >= 0)
+        if campaign.has_offers:
+            campaign = for_further_tests(campaign, mean_revenue(post), profit)
         comparable = comparable_sizes(campaign, profit, sizes)
         value = value_of_sample(campaign, comparable, _future_means_between)
-        valid = (validity(campaign) == Status.OK.value) & jnp.all(sizes >= 0)
         # Thinned counts cannot follow a belief with a spike at each end, which only no data leaves.
-        post = update(campaign.arms, campaign.prior)
         valid &= jnp.all((jnp.maximum(post.alpha, post.beta) >= 1) | (comparable < COUNTS - 1))
         if audience is not None:
             value = net_value(value, profit, sizes, audience)

@@ -30,6 +30,7 @@ def gain_interval(
     *,
     level: float | Array = 0.95,
     margin: ArrayLike = 1.0,
+    order_cost: ArrayLike | None = None,
     lift: Lift | None = None,
     active: ArrayLike | None = None,
     resolution: Resolution = "standard",
@@ -48,7 +49,7 @@ def gain_interval(
     >>> [round(end, 3) for end in ends[1].tolist()]
     [-0.136, 0.389]
     """
-    campaign = as_campaign(arms, prior, cost, margin, lift, active)
+    campaign = as_campaign(arms, prior, cost, margin, lift, active, order_cost)
     if shape := jnp.asarray(level).shape:
         raise InputError(
             f"level has shape {shape}, but must be one number. For several use jax.vmap."

@@ -22,7 +22,7 @@ from jaxregret.decision.arithmetic import (
     polynomial,
     stack,
 )
-from jaxregret.model.conjugate import by_arm, mean_revenue
+from jaxregret.model.conjugate import by_arm, mean_conversion_rate, mean_revenue
 from jaxregret.model.records import Campaign, Lift, Prior
 
 LOOSEST = 0.99  # A lift's sd counts as at most this share of what the arms' own priors allow.
@@ -186,13 +186,20 @@ def log_kernel_mean(belief: Prior, kernel: Kernel) -> Array:
     return log_tilt_factor(belief, kernel, tilt) + width + _second_order(belief, tilt, weight)
 
 
-def coupled_means(belief: Prior, kernel: Kernel) -> tuple[Array, Array]:
-    """Each arm's mean revenue under the kernel, and `log_kernel_mean`, by the saddlepoint."""
-    own = mean_revenue(belief)
+def coupled_means(belief: Prior, kernel: Kernel, *, of_rate: bool) -> tuple[Array, Array, Array]:
+    """Each arm's mean revenue and conversion rate under the kernel, and `log_kernel_mean`.
 
-    def weighted(by: Array) -> Array:
-        moved = belief._replace(alpha=belief.alpha + by, rate_shape=belief.rate_shape - by)
-        return log_kernel_mean(moved, kernel)
+    All are by the saddlepoint. Unless `of_rate`, the rate is left as the arm's own.
+    """
+    revenue, rate = mean_revenue(belief), mean_conversion_rate(belief)
+    arms = len(revenue)
 
-    masses = jax.vmap(weighted)(jnp.eye(len(own) + 1, len(own), dtype=own.dtype))
-    return own * jnp.exp(masses[:-1] - masses[-1]), masses[-1]
+    def weighted(by_rate: Array, by_price: Array) -> Array:
+        alpha, rate_shape = belief.alpha + by_rate, belief.rate_shape - by_price
+        return log_kernel_mean(belief._replace(alpha=alpha, rate_shape=rate_shape), kernel)
+
+    by_price = jnp.eye((1 + of_rate) * arms + 1, arms, dtype=revenue.dtype)
+    by_rate = by_price + jnp.eye(len(by_price), arms, -arms, dtype=revenue.dtype) * of_rate
+    masses = jax.vmap(weighted)(by_rate, by_price)
+    factors = jnp.exp(masses[:-1] - masses[-1])
+    return revenue * factors[:arms], rate * factors[arms:] if of_rate else rate, masses[-1]

@@ -33,18 +33,22 @@ def filled(campaign: Campaign) -> Campaign:
     revenue = highest(mean_revenue(update(fixed.arms, fixed.prior))) / 2
     revenue = jnp.where(revenue > 0, revenue, 1)
     buyers = jnp.maximum(highest(fixed.arms.buyers), _BUYERS)
-    cost = highest(fixed.cost) + 2 * revenue * fixed.margin
+    margin = highest(fixed.margin) if fixed.has_own_margins else fixed.margin
+    cost = highest(fixed.cost) + 2 * revenue * margin
     if fixed.cost_sd is not None:
         cost += _COST_REACH * highest(fixed.cost_sd)
 
     real = campaign.arms, by_arm(campaign.arms, campaign.prior), campaign.cost
     stand_in = Arms(2 * buyers, buyers, 2 * revenue * buyers), Prior(1, 1, 1, 2 * revenue, 2), cost
     arms, prior, cost = jax.tree.map(lambda *both: unless_masked(active, *both), real, stand_in)
-    cost_sd, lift = campaign.cost_sd, campaign.lift
+    cost_sd, lift, order_cost = campaign.cost_sd, campaign.lift, campaign.order_cost
+    if fixed.has_own_margins:
+        campaign = campaign._replace(margin=unless_masked(active, campaign.margin, margin))
     return campaign._replace(
         arms=arms,
         prior=prior,
         cost=cost,
         cost_sd=None if cost_sd is None else unless_masked(active, cost_sd, 0),
+        order_cost=None if order_cost is None else unless_masked(active, order_cost, 0),
         lift=lift and lift._replace(mean=unless_masked(active, lift.mean, 0)),
     )

@@ -7,14 +7,17 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxregret.decision import gamma
-from jaxregret.decision.arithmetic import stack
+from jaxregret.decision.arithmetic import root, stack
 from jaxregret.decision.boundary import entry, guarded
 from jaxregret.decision.exact.coupled import Mixture
+from jaxregret.decision.masks import filled, unless_masked
 from jaxregret.decision.posterior import Posterior, as_campaign
 from jaxregret.decision.resolutions import method_at
 from jaxregret.decision.sampling import blocks_of, parameters
-from jaxregret.decision.verdict import Integrals, Law, conclude, with_trust
+from jaxregret.decision.stand_in import with_same_means
+from jaxregret.decision.verdict import Integrals, Integrator, Law, conclude, unit_of, with_trust
 from jaxregret.model.arrays import ArrayLike
+from jaxregret.model.offers import Terms, terms_of
 from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior
 
 _BLOCK = 4096  # Draws made at once. It is small, since vmap multiplies it by the campaigns.
@@ -22,8 +25,8 @@ _UNDERFLOW = -60.0  # The log of a revenue that float32 still holds, and that no
 _FEWEST_EFFECTIVE = 30  # With fewer draws' worth of weight, a standard error means nothing.
 
 
-def _ranked_revenue(law: Law, normal: Array, exponential: Array) -> Array:
-    """One arm's revenue draws. Those near underflow are given as their logarithm, below 0.
+def _ranked_revenue(law: Law, normal: Array, exponential: Array) -> tuple[Array, Array]:
+    """One arm's revenue draws, and its log odds of buying. Revenue near underflow is given as its log.
 
     With a tiny alpha most draws underflow, and which arm is best still depends on their order.
     """
@@ -33,11 +36,13 @@ def _ranked_revenue(law: Law, normal: Array, exponential: Array) -> Array:
     logarithm = jnp.log(unit) + jnp.minimum(log_odds, 0) - log_rate
     numerator = jnp.where(logarithm < _UNDERFLOW, logarithm, jnp.exp(logarithm))
     # XLA does not repeat a division, so ending with one has the draws made once for all consumers.
-    return numerator / jnp.where(logarithm < _UNDERFLOW, 1, 1 + jnp.exp(-jnp.abs(log_odds)))
+    return numerator / jnp.where(
+        logarithm < _UNDERFLOW, 1, 1 + jnp.exp(-jnp.abs(log_odds))
+    ), log_odds
 
 
 def _losses(
-    key: Array, belief: Law | Mixture, cost: Cost, best: Array, count: int
+    key: Array, belief: Law | Mixture, cost: Cost, terms: Terms | None, best: Array, count: int
 ) -> tuple[Array, Array, Array | None]:
     """Draws whose mean is the best action's regret, the winner of each, and any weights.
 
@@ -47,11 +52,14 @@ def _losses(
     arms, dtype = len(cost.mean), cost.mean.dtype
     normal_key, boost_key, cost_key = jax.random.split(key, 3)
     noise = (arms, 3, count)
-    rank = jax.vmap(_ranked_revenue)(
+    rank, log_odds = jax.vmap(_ranked_revenue)(
         law, gamma.normals(normal_key, noise, dtype), gamma.exponentials(boost_key, noise)
     )
     revenue = jnp.maximum(rank, 0)
-    profit = revenue - cost.mean[:, None]
+    share, profit = jnp.ones(arms, dtype), revenue - cost.mean[:, None]
+    if terms is not None:
+        share, cost = terms.share, Cost(terms.cost, root(terms.variance))
+        profit = jax.vmap(Terms.profit)(terms, revenue, jax.nn.sigmoid(log_odds))
     if cost.sd is not None:
         profit -= cost.sd[:, None] * gamma.normals(cost_key, (arms, count), dtype)
 
@@ -69,7 +77,8 @@ def _losses(
     heavy = (k <= 2) | (rate_variance + (1 + rate_variance) / (k - 2) > 1)
     loss = top - chosen
     for arm in range(arms):
-        loss -= jnp.where(heavy[arm] & (best != arm), revenue[arm] - belief.mean[arm], 0)
+        surprise = jnp.maximum(share[arm], 0) * (revenue[arm] - belief.mean[arm])
+        loss -= jnp.where(heavy[arm] & (best != arm), surprise, 0)
     if isinstance(belief, Law):
         return loss, winner, None
     log_revenue = jnp.where(rank > 0, jnp.log(jnp.where(rank > 0, rank, 1)), rank)
@@ -77,13 +86,20 @@ def _losses(
 
 
 def _simulate(
-    key: Array, num_samples: int, belief: Law | Mixture, cost: Cost, best: Array
+    key: Array,
+    num_samples: int,
+    terms: Terms | None,
+    belief: Law | Mixture,
+    cost: Cost,
+    best: Array,
 ) -> Integrals:
     blocks, size = blocks_of(num_samples, _BLOCK)
     longer = num_samples - blocks * (size - 1)  # The other blocks leave out their last draw.
 
     def block_means(index: Array) -> dict[str, Array]:
-        loss, winner, weight = _losses(jax.random.fold_in(key, index), belief, cost, best, size)
+        loss, winner, weight = _losses(
+            jax.random.fold_in(key, index), belief, cost, terms, best, size
+        )
         wins = [(winner == arm).astype(loss.dtype) for arm in range(1, len(cost.mean))]
         if weight is None:
             figures = {"linear": [loss, *wins], "square": [loss**2]}
@@ -122,10 +138,20 @@ def _simulate(
     return Integrals(linear[0], prob_best, error, jnp.zeros_like(error))
 
 
+def _terms_in_units(campaign: Campaign) -> Terms:
+    """The terms on a `Law` of the margin on revenue, in the unit of its `Beliefs`."""
+    unit = unit_of(campaign)
+    share, per_buyer, cost, variance = terms_of(campaign)
+    cost = unless_masked(campaign.active, cost, cost + jnp.sum(jnp.abs(per_buyer)))
+    return Terms(share / campaign.margin, per_buyer / unit, cost / unit, variance / unit**2)
+
+
 @partial(jax.jit, static_argnames="num_samples")
 def simulate_campaign(key: Array, campaign: Campaign, num_samples: int) -> Decision:
     """`decide_mc` for inputs that are already cast and checked."""
-    method = method_at("fine")._replace(integrate=partial(_simulate, key, num_samples))
+    terms = _terms_in_units(filled(campaign)) if campaign.has_offers else None
+    simulate = partial(_simulate, key, num_samples, terms)
+    method = Integrator(method_at("fine").couple, simulate, with_same_means)
     return conclude(campaign, method, tolerance=None)
 
 
@@ -137,6 +163,7 @@ def decide_mc(
     num_samples: int = 100_000,
     *,
     margin: ArrayLike = 1.0,
+    order_cost: ArrayLike | None = None,
     lift: Lift | None = None,
     active: ArrayLike | None = None,
 ) -> Decision[Array]:
@@ -151,7 +178,9 @@ def decide_mc(
     True
     """
     return _guarded_simulation(
-        key, as_campaign(arms, prior, cost, margin, lift, active), num_samples=num_samples
+        key,
+        as_campaign(arms, prior, cost, margin, lift, active, order_cost),
+        num_samples=num_samples,
     )
 
 

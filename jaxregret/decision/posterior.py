@@ -120,21 +120,24 @@ def as_campaign(
     margin: ArrayLike,
     lift: Lift | None = None,
     active: ArrayLike | None = None,
+    order_cost: ArrayLike | None = None,
 ) -> Campaign:
     """Check the shapes, and cast to float before any integer can overflow on its way into `jit`."""
     if isinstance(prior, Posterior):
         return resumed(
-            prior, lift, lambda prior, lift: as_campaign(arms, prior, cost, margin, lift, active)
+            prior,
+            lift,
+            lambda prior, lift: as_campaign(arms, prior, cost, margin, lift, active, order_cost),
         )
     cost, cost_sd = cost if isinstance(cost, Cost) else (cost, None)
-    given = [arms, prior, cost, margin, cost_sd, lift]
+    given = [arms, prior, cost, margin, cost_sd, lift, order_cost]
     dtype = float_type(given)
 
     def cast(field: Any) -> Any:
         for leaf in jax.tree.leaves(field):
             if isinstance(leaf, str):
                 raise InputError(
-                    f"The arms, prior, cost, margin and mask must be numbers, not {quoted(leaf)}."
+                    f"The arms, prior, costs, margin and mask must be numbers, not {quoted(leaf)}."
                 )
         return None if field is None else jnp.asarray(field, dtype)
 
@@ -151,7 +154,7 @@ def as_campaign(
     for name, field in campaign.prior._asdict().items():
         check_shape(name, field, (), shape)
     check_shape("cost", campaign.cost, shape)
-    check_shape("margin", campaign.margin, ())
+    check_shape("margin", campaign.margin, (), shape)
     check_shape("the cost's sd", campaign.cost_sd, shape)
     if lift is not None:
         check_shape("the lift's mean", lift.mean, (), shape)
@@ -159,9 +162,10 @@ def as_campaign(
         check_shape("the lift's exceptions", lift.exceptions, ())
         if lift.mean.ndim == 0:
             lift = lift._replace(mean=jnp.full(shape, lift.mean).at[0].set(0))
-    active = cast(active)
+    active, order_cost = cast(active), cast(order_cost)
     check_shape("active", active, shape)
-    return campaign._replace(lift=lift, active=active)
+    check_shape("order_cost", order_cost, shape)
+    return campaign._replace(lift=lift, active=active, order_cost=order_cost)
 
 
 def posterior(arms: Arms, prior: Prior | Posterior, *, lift: Lift | None = None) -> Posterior:

@@ -16,7 +16,8 @@ from jaxregret.decision.arithmetic import STIRLING, STIRLING_SHIFT, polynomial
 from jaxregret.decision.either import constant, for_each, namespace
 from jaxregret.decision.exact.series import ratio_reach
 from jaxregret.model.arrays import AnyArray
-from jaxregret.model.conjugate import expected_profit, mean_revenue, update
+from jaxregret.model.conjugate import mean_revenue, update
+from jaxregret.model.offers import expected_profit, margins
 from jaxregret.model.records import Campaign, Prior
 
 COUNTS = 160  # Numbers of new buyers. Where they can be more, they are thinned.
@@ -130,7 +131,7 @@ def value_of_sample(
     means, chances = for_each(future, post, customers)
     profit = expected_profit(campaign)
     is_rival = xp.arange(len(profit)) != xp.argmax(profit)
-    profits = campaign.margin * means - campaign.cost[:, None]
+    profits = margins(campaign)[:, None] * means - campaign.cost[:, None]
     unseen = campaign.margin * (mean_revenue(post) - xp.sum(means * chances, axis=1))
     tails = xp.sum(xp.where(is_rival & (post.rate_shape < _HEAVY), xp.maximum(unseen, 0), 0))
     return _expected_upset(profits, chances, is_rival) + tails

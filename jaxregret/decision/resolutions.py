@@ -93,14 +93,14 @@ def method_at(resolution: Resolution) -> Integrator:
 
 
 def _is_pair(resolution: Resolution, campaign: Campaign) -> bool:
-    is_plain = campaign.lift is None and campaign.cost_sd is None
+    is_plain = campaign.lift is None and not campaign.has_uncertain_cost
     return resolution == "fast" and campaign.cost.shape[-1] == 2 and is_plain
 
 
 def work_at(resolution: Resolution, campaigns: Campaign) -> Work:
     """Roughly what each of these campaigns takes."""
     arms, has_lift = campaigns.cost.shape[-1], campaigns.lift is not None
-    is_uncertain = campaigns.cost_sd is not None
+    is_uncertain = campaigns.has_uncertain_cost
     if _is_pair(resolution, campaigns):
         return Work(pair.POINTS, 1)
     if sizes := _BELLS.get(resolution):

@@ -28,6 +28,9 @@ class Factors(NamedTuple):
     panel_rule: float = 4
     panel_inner: float = 2
     panel_missing: float = 100
+    # The stand-in for a cost per order: the skewness that it misses, and what few buyers add to that.
+    stand_in: float = 0.1
+    stand_in_tails: float = 1
 
 
 FACTORS = Factors()

@@ -1,4 +1,4 @@
-"""How the regrets move with the cost, the priors and the margin."""
+"""How the regrets move with the costs, the priors and the margins."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +14,7 @@ from jaxregret.decision.masks import filled, unless_masked
 from jaxregret.decision.posterior import Posterior, as_campaign
 from jaxregret.decision.resolutions import Resolution
 from jaxregret.model.arrays import ArrayLike
-from jaxregret.model.conjugate import expected_profit
+from jaxregret.model.offers import expected_profit
 from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior, Sensitivity, Status
 
 
@@ -24,6 +24,7 @@ def sensitivity(
     cost: ArrayLike | Cost,
     *,
     margin: ArrayLike = 1.0,
+    order_cost: ArrayLike | None = None,
     lift: Lift | None = None,
     active: ArrayLike | None = None,
     resolution: Resolution = "standard",
@@ -37,7 +38,7 @@ def sensitivity(
     >>> round(float(found.cost[1, 1]), 4)  # 1 - P(sending is best)
     0.1777
     """
-    campaign = as_campaign(arms, prior, cost, margin, lift, active)
+    campaign = as_campaign(arms, prior, cost, margin, lift, active, order_cost)
     return _guarded_sensitivity(campaign, resolution=resolution)
 
 
@@ -78,5 +79,12 @@ def differentiate(solve: Callable[[Campaign], Decision], campaign: Campaign) -> 
 
     slopes = jax.tree.map(of_every_action, of_best, of_profits)
     return Sensitivity(
-        decision, slopes.cost, slopes.prior, slopes.margin, slopes.cost_sd, slopes.lift
+        decision,
+        slopes.cost,
+        slopes.prior,
+        slopes.margin,
+        slopes.cost_sd,
+        slopes.lift,
+        slopes.order_cost,
+        slopes.outlays and slopes.outlays.price,
     )

@@ -22,6 +22,8 @@ def validity(campaign: Campaign) -> Array:
         data &= jnp.sum(campaign.active) >= 2
     if campaign.cost_sd is not None:
         money &= jnp.all((campaign.cost_sd >= 0) & (campaign.cost_sd < jnp.inf))
+    if campaign.order_cost is not None:
+        money &= jnp.all(jnp.isfinite(campaign.order_cost))
     if campaign.lift is not None:
         priors &= jnp.all(jnp.isfinite(campaign.lift.mean)) & _all_positive([campaign.lift.sd])
         if (share := campaign.lift.exceptions) is not None:

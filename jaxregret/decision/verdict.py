@@ -16,6 +16,7 @@ from jaxregret.decision.arithmetic import pick
 from jaxregret.decision.exceptions import exception
 from jaxregret.decision.lift import Kernel, campaign_kernel
 from jaxregret.decision.masks import filled, unless_masked
+from jaxregret.decision.stand_in import Misfit, stand_in
 from jaxregret.decision.validity import validity
 from jaxregret.errors import InputError
 from jaxregret.model.conjugate import mean_revenue, update
@@ -67,13 +68,19 @@ class Beliefs(NamedTuple):
     chance: Any = None
 
 
+def unit_of(campaign: Campaign) -> Array:
+    """The money that the methods count as 1.
+
+    Scaling all money scales the regret. With derivatives flowing through the unit that holds
+    exactly, and a shared prior's derivative, a small difference between arms, survives float32.
+    """
+    return jnp.max(campaign.margin * mean_revenue(update(campaign.arms, campaign.prior)))
+
+
 def beliefs_of(campaign: Campaign, couple: Callable[[Law, Kernel], Any]) -> Beliefs:
     """The posterior of the margin on each arm's revenue."""
     post = update(campaign.arms, campaign.prior)
-    mean = campaign.margin * mean_revenue(post)
-    # Scaling all money scales the regret. With derivatives flowing through the unit that holds
-    # exactly, and a shared prior's derivative, a small difference between arms, survives float32.
-    unit = jnp.max(mean)
+    mean, unit = campaign.margin * mean_revenue(post), unit_of(campaign)
 
     def law(post: Prior, mean: Array) -> Law:
         return Law(post.alpha, post.beta, post.rate_shape, mean / unit)
@@ -81,7 +88,10 @@ def beliefs_of(campaign: Campaign, couple: Callable[[Law, Kernel], Any]) -> Beli
     if campaign.lift is None:
         return Beliefs(unit, mean, law(post, mean))
     kernel = campaign_kernel(campaign)
-    usual = couple(law(post, mean), kernel)
+    in_money = kernel
+    if campaign.has_own_margins:  # The lift is one of revenue, which each margin shifts in logs.
+        in_money = kernel._replace(offset=kernel.offset + jnp.log(campaign.margin))
+    usual = couple(law(post, mean), in_money)
     if campaign.lift.exceptions is None:
         return Beliefs(unit, usual.mean * unit, usual)
     chance, loose = exception(campaign, kernel, usual.log_mass)
@@ -111,6 +121,7 @@ class Integrator(NamedTuple):
 
     couple: Callable[[Law, Kernel], Any]
     integrate: Callable[[Any, Cost, Array], Integrals]
+    stand_in: Callable[[Campaign], tuple[Campaign, Misfit | None]] = stand_in
 
 
 def work_out(campaign: Campaign, method: Integrator) -> tuple[Decision, Integrals]:
@@ -138,7 +149,10 @@ def conclude(campaign: Campaign, method: Integrator, tolerance: Tolerance | None
     """Decide by a method, and judge whether the result can be trusted."""
     if len(campaign.cost) < 2:
         raise InputError("A decision needs at least two arms.")
-    (best, regret, prob_best, profit, error, status), found = work_out(filled(campaign), method)
+    real = filled(campaign)
+    plain, misfit = method.stand_in(real) if real.has_offers else (real, None)
+    decision, found = work_out(filled(plain) if real.has_offers else real, method)
+    best, regret, prob_best, profit, error, status = decision
     masking = partial(unless_masked, campaign.active)
     total = jnp.sum(masking(regret, 0))
     precise = jnp.isfinite(total + jnp.sum(prob_best) + found.regret_error)
@@ -146,6 +160,10 @@ def conclude(campaign: Campaign, method: Integrator, tolerance: Tolerance | None
         precise &= found.regret_error <= tolerance.regret * total
         precise &= found.prob_error <= tolerance.probability
         precise &= error - found.regret_error <= _ROUNDING_LIMIT * total
+    if misfit is not None:  # No finer method would lessen this error, so it sets no status.
+        error += misfit.error(masking(prob_best, 0))
+    if real.has_offers:
+        status = jnp.where((own := validity(real)) == Status.OK.value, status, own)
     valid = status == Status.OK.value
     status = jnp.where(valid & ~precise, Status.IMPRECISE.value, status)
     figures = masking(regret, jnp.inf), masking(prob_best, 0), masking(profit, -jnp.inf), error

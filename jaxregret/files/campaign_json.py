@@ -16,12 +16,13 @@ from pydantic import ValidationError
 from jaxregret.errors import MOST_SHOWN, InputError, quoted
 from jaxregret.files import json_text, schema
 from jaxregret.files.json_text import Location
-from jaxregret.model.observed import PAIR, Actions, Observed, Prices
+from jaxregret.model.observed import PAIR, TWO_ORDER_COSTS, Actions, Observed, Prices
 from jaxregret.model.records import Arms, Prior
 from jaxregret.model.rules import AMOUNT, LARGEST_COUNT, MARGIN, MOST_ARMS
 
 _LINES_AT_ONCE = 50_000
-_SHARED = ("margin", *Prior._fields)
+_SHARED = ("margin", "audience", *Prior._fields)
+_OF_AN_ARM = ("n", "conversions", "cost", "order_cost", "margin")
 _KEYS = [
     key
     for model in (schema.Pair, schema.NamedArms, schema.Arm, schema.Totals, schema.UncertainCost)
@@ -37,6 +38,8 @@ class _Arm(NamedTuple):
     cost: float = math.nan
     cost_sd: float = math.nan
     largest: float = math.nan
+    order_cost: float = math.nan
+    margin: float = math.nan
 
 
 class _Record(NamedTuple):
@@ -121,7 +124,12 @@ def _record(text: bytes | str, provided: Collection[str], price: float | None) -
     faults += sentences
     get = partial(json_text.sound, raw, faulty=faulty)
 
-    def arm(customers: Location, conversions: Location, cost_at: Location) -> tuple[_Arm, Any]:
+    def margin(location: Location) -> float:
+        given = get(location)
+        return MARGIN.check(given, "margin") if isinstance(given, str) else _number(given)
+
+    def arm(*places: Location) -> tuple[_Arm, Any]:
+        customers, conversions, cost_at, order_cost, own_margin = places
         prices = get(conversions)
         if isinstance(prices, list):
             prices = np.array(prices, np.float64)
@@ -132,7 +140,12 @@ def _record(text: bytes | str, provided: Collection[str], price: float | None) -
         if isinstance(cost, dict):
             cost, sd = get((*cost_at, "mean")), get((*cost_at, "sd"))
         largest = None if prices is None else prices.max(initial=0)
-        return _Arm(*map(_number, (get(customers), *totals, cost, sd, largest))), prices
+        return _Arm(
+            *map(
+                _number,
+                (get(customers), *totals, cost, sd, largest, get(order_cost), margin(own_margin)),
+            )
+        ), prices
 
     if named:
         places = [("arms", at) for at in range(len(get(("arms",)) or []))]
@@ -143,21 +156,19 @@ def _record(text: bytes | str, provided: Collection[str], price: float | None) -
             if n > 1
         ]
         actions = Actions(names)
-        found = [arm((*at, "n"), (*at, "conversions"), (*at, "cost")) for at in places]
+        found = [arm(*((*at, key) for key in _OF_AN_ARM)) for at in places]
     else:
-        actions, costs = PAIR, (("no_cost",), ("unit_cost",))
-        found = [
-            arm((f"n_{side}",), (f"conversions_{side}",), cost)
-            for side, cost in zip(PAIR.arm_names, costs, strict=True)
-        ]
+        if None not in (raw.get("order_cost"), raw.get("order_cost_test")):
+            faults.append(TWO_ORDER_COSTS)
+        others = {"cost_test": "unit_cost"}
+        others |= {} if raw.get("order_cost") is None else {"order_cost_test": "order_cost"}
+        keys = ([f"{key}_{side}" for key in _OF_AN_ARM] for side in PAIR.arm_names)
+        actions, found = PAIR, [arm(*((others.get(key, key),) for key in own)) for own in keys]
     if not found:
         return _Record(faults)
     arms, prices = zip(*found, strict=True)
-    settings = {key: _number(get((key,))) for key in Prior._fields}
-    margin = get(("margin",))
-    settings["margin"] = (
-        MARGIN.check(margin, "margin") if isinstance(margin, str) else _number(margin)
-    )
+    settings = {key: _number(get((key,))) for key in (*Prior._fields, "audience")}
+    settings["margin"] = margin(("margin",))
     has_unreadable_prior = any((key,) in faulty for key in Prior._fields)
     return _Record(
         faults,
@@ -175,7 +186,8 @@ def _observed(records: list[_Record], rows: list[int]) -> Observed:
     actions = next((record.actions for record in records if record.actions), PAIR)
     blank = (_Arm(),) * len(actions.names)
     table = np.array([record.arms if record.actions == actions else blank for record in records])
-    customers, buyers, revenue, squares, cost, cost_sd, largest = np.moveaxis(table, -1, 0)
+    fields: Any = _Arm(*np.moveaxis(table, -1, 0))
+    money = {key: getattr(fields, key) for key in ("cost", "cost_sd", "order_cost")}
     settings = {
         key: np.array([record.settings.get(key, math.nan) for record in records]) for key in _SHARED
     }
@@ -185,14 +197,15 @@ def _observed(records: list[_Record], rows: list[int]) -> Observed:
     ]
     return Observed(
         actions,
-        Arms(customers, buyers, revenue),
-        squares,
+        Arms(*fields[:3]),
+        fields.revenue_squares,
         np.array(rows),
         labels={"name": names},
-        stated={"cost": cost, "cost_sd": cost_sd, **settings},
+        audience=settings.pop("audience"),
+        stated={**money, "margins": fields.margin, **settings},
         unreadable=[(at, fault) for at, record in enumerate(records) for fault in record.faults],
         unreadable_priors=[at for at, record in enumerate(records) if record.has_unreadable_prior],
-        largest=largest,
+        largest=fields.largest,
         is_conversions=np.array([record.is_conversions for record in records]),
     )
 

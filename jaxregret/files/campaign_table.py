@@ -15,16 +15,18 @@ from jaxregret.files.tables import numbers
 from jaxregret.files.tables.table import Table
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.names import plain
-from jaxregret.model.observed import PAIR, Fault, Observed
+from jaxregret.model.observed import PAIR, TWO_ORDER_COSTS, Fault, Observed
 from jaxregret.model.records import Arms, Prior
-from jaxregret.model.rules import AMOUNT, COUNT, SETTINGS, SQUARES
+from jaxregret.model.rules import AMOUNT, COST, COUNT, MARGIN, SETTINGS, SQUARES
 
 _ROWS_AT_ONCE = 4224 * 32  # A whole number of the fast method's chunks.
 _DATA = {"n": COUNT, "buyers": COUNT, "revenue": AMOUNT}
 _RULES = {
     f"{stem}_{side}": rule
     for side in PAIR.arm_names
-    for stem, rule in (_DATA | {"revenue_squares": SQUARES}).items()
+    for stem, rule in (
+        _DATA | {"revenue_squares": SQUARES, "margin": MARGIN, "order_cost": COST}
+    ).items()
 } | SETTINGS
 _NEEDED = [f"{stem}_{side}" for side in PAIR.arm_names for stem in _DATA] + ["unit_cost"]
 _REVENUES = [f"revenue_{side}" for side in PAIR.arm_names]
@@ -36,8 +38,9 @@ def holds_campaigns(table: Table) -> bool:
     return bool(table.matching(["n_control", "n_test", "buyers_control", "buyers_test"]))
 
 
-def _columns(table: Table, provided: Collection[str]) -> dict[str, int]:
+def _columns(table: Table, provided: Collection[str], needs_audience: bool) -> dict[str, int]:
     columns = {key: table.column(key) for key in [*_RULES, "name"] if table.matching([key])}
+    columns |= {"audience": table.column("audience")} if needs_audience else {}
     absent = {plain(key): key for key in _RULES if key not in columns and key not in provided}
     faults = [
         f"The column {quoted(name)} is unknown. Did you mean {quoted(absent[close[0]])}? If not, "
@@ -53,20 +56,21 @@ def _columns(table: Table, provided: Collection[str]) -> dict[str, int]:
         faults.append(
             f"The table lacks the columns {listed(missing)}. It has {listed(table.names)}.{hint}"
         )
+    faults += [TWO_ORDER_COSTS] * ({"order_cost", "order_cost_test"} <= columns.keys())
     if faults:
         raise InputError(*faults)
     return columns
 
 
 def read_campaigns(
-    table: Table, provided: Collection[str], price: float | None
+    table: Table, provided: Collection[str], price: float | None, *, needs_audience: bool
 ) -> tuple[int, Iterator[Observed]]:
     """The number of rows, and the campaigns in order. What is `provided` may be missing.
 
     With a `price`, so may both columns of revenue.
     """
     price = None if table.matching(_REVENUES) else price
-    columns = _columns(table, [*provided, *(_REVENUES if price else ())])
+    columns = _columns(table, [*provided, *(_REVENUES if price else ())], needs_audience)
     figures = {key: at for key, at in columns.items() if key != "name"}
     number_format = numbers.survey(table, list(figures.values()))
     number_format.require_clear()
@@ -76,8 +80,8 @@ def read_campaigns(
     for key, at in figures.items():
         selected.append(f"{number_format.sql(table, at)} AS {key}")
         selected += [] if table.numeric[at] else [f"{table.text(at)} AS {key}_text"]
-    if "margin" in figures:
-        selected.append(f"{number_format.percentage(table, figures['margin'])} AS percentage")
+        if _RULES.get(key) is MARGIN:
+            selected.append(f"{number_format.percentage(table, at)} AS {key}_percentage")
     rows = (
         table.cells
         if all(table.numeric[at] for at in figures.values())
@@ -120,13 +124,13 @@ def _observed(
     def read(key: str) -> HostArray:
         if key not in columns:
             return np.broadcast_to(np.nan, len(batch))
-        values, rule = batch[key].to_numpy(zero_copy_only=False), _RULES[key]
+        values, rule = batch[key].to_numpy(zero_copy_only=False), _RULES.get(key, COUNT)
         if rule.all_hold(values) and not damaged.any():
             return values
         empty = batch[key].is_null().to_numpy(zero_copy_only=False)
         broken = ~rule.holds(values) & (~empty | (key in _NEEDED and key not in provided))
-        if key == "margin":
-            shares = batch["percentage"].to_numpy(zero_copy_only=False)
+        if rule is MARGIN:
+            shares = batch[f"{key}_percentage"].to_numpy(zero_copy_only=False)
             values, broken = np.where(shares > 0, shares, values), broken & ~(shares > 0)
         for at in np.flatnonzero(broken & ~damaged).tolist():
             typed = f"{key}_text" in columns
@@ -138,17 +142,34 @@ def _observed(
                 unreadable_priors.append(at)
         return np.where(broken | damaged, np.nan, values)
 
-    customers, buyers, revenue, squares = (
-        np.stack([read(f"{stem}_{side}") for side in PAIR.arm_names], axis=1)
-        for stem in (*_DATA, "revenue_squares")
-    )
+    def by_arm(stem: str) -> HostArray:
+        return np.stack([read(f"{stem}_{side}") for side in PAIR.arm_names], axis=1)
+
+    customers, buyers, revenue, squares = map(by_arm, (*_DATA, "revenue_squares"))
     stated = {key: read(key) for key in SETTINGS if key in columns}
     for key in stated.keys() & {"unit_cost", "unit_cost_sd"}:
         stated[key.removeprefix("unit_")] = np.stack(
             [np.zeros(len(batch)), stated.pop(key)], axis=1
         )
+    if {"margin_control", "margin_test"} & set(columns):
+        stated["margins"] = by_arm("margin")
+    if {"order_cost", "order_cost_control", "order_cost_test"} & set(columns):
+        of_test, stated["order_cost"] = stated.get("order_cost"), by_arm("order_cost")
+        if of_test is not None:
+            stated["order_cost"][:, 1] = of_test
+    audience = read("audience") if "audience" in columns else None
     names = batch["name"] if "name" in columns else pc.cast(pa.array(rows), pa.string())
     arms = Arms(customers, buyers, revenue)
     return Observed(
-        PAIR, arms, squares, rows, {"name": names}, stated, passed, faults, unreadable_priors, notes
+        PAIR,
+        arms,
+        squares,
+        rows,
+        {"name": names},
+        stated,
+        passed,
+        faults,
+        unreadable_priors,
+        notes,
+        audience=audience,
     )

@@ -107,6 +107,7 @@ class Settings(Strict):
     """What both forms share. Priors that are left out come from the pooled arms."""
 
     name: str | None = None
+    audience: Count | None = Field(None, description="The customers to decide for, under a budget.")
     margin: Margin | None = Field(
         None, description="The share of revenue that is profit; default 1."
     )
@@ -129,6 +130,13 @@ class Pair(Settings):
     n_test: Count = Field(description="Customers who were sent the campaign.")
     conversions_test: Conversions
     unit_cost: Cost = Field(description="The cost of sending to one customer.")
+    order_cost: Money | None = Field(None, description="The same as order_cost_test.")
+    order_cost_test: Money | None = Field(None, description="The cost of each order after sending.")
+    order_cost_control: Money | None = Field(None, description="The cost of each other order.")
+    margin_test: Margin | None = Field(
+        None, description="The margin after sending; default margin."
+    )
+    margin_control: Margin | None = Field(None, description="The control's; default margin.")
 
 
 class Arm(Strict):
@@ -138,6 +146,8 @@ class Arm(Strict):
     n: Count = Field(description="Customers.")
     conversions: Conversions
     cost: Cost | None = Field(None, description="Per customer; default 0.")
+    order_cost: Money | None = Field(None, description="Per order, as for a voucher; default 0.")
+    margin: Margin | None = Field(None, description="The arm's own, as for a discount.")
 
 
 class NamedArms(Settings):

@@ -26,6 +26,7 @@ class Reading(NamedTuple):
     provided: Collection[str] = ()
     layout: Layout = Layout()
     pricing: Pricing = Pricing()
+    needs_audience: bool = False
 
 
 class Source(NamedTuple):
@@ -56,7 +57,9 @@ def open_source(data: Data, reading: Reading, *, many: bool) -> Iterator[Source]
 
             if campaign_table.holds_campaigns(opened):
                 _refuse_layout(reading, "a table of campaigns")
-                count, chunks = campaign_table.read_campaigns(opened, reading.provided, price)
+                count, chunks = campaign_table.read_campaigns(
+                    opened, reading.provided, price, needs_audience=reading.needs_audience
+                )
                 yield Source(chunks, count, True)
                 return
             observed = _read_export(opened, reading)

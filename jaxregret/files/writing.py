@@ -93,6 +93,11 @@ def _as_spreadsheet_text(column: Any) -> Any:
         column = column.dictionary_decode()
     if not pa.types.is_string(column.type):
         return column
+    # Comparing texts is far quicker than a pattern, and most columns turn out to need nothing.
+    is_sign = pc.and_(pc.greater_equal(column, "="), pc.less(column, "A"))
+    suspects = column.filter(pc.or_(pc.less(column, "0"), is_sign))
+    if pc.all(pc.match_substring_regex(suspects, _NUMBER), min_count=0).as_py():
+        return column
     risky = pc.and_not(
         pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _NUMBER)
     )

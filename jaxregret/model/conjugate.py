@@ -60,8 +60,3 @@ def mean_price(belief: Prior) -> AnyArray:
 def mean_revenue(belief: Prior) -> AnyArray:
     """The expected revenue per customer."""
     return mean_conversion_rate(belief) * mean_price(belief)
-
-
-def expected_profit(campaign: Campaign) -> AnyArray:
-    """One campaign's margin on each arm's mean revenue, less the arm's cost."""
-    return campaign.margin * mean_revenue(update(campaign.arms, campaign.prior)) - campaign.cost

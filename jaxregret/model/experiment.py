@@ -14,11 +14,12 @@ from jaxregret.model.default_priors import complete, following, otherwise
 from jaxregret.model.names import at_positions, idle_default, position
 from jaxregret.model.observed import Fault, Observed
 from jaxregret.model.records import Arms, Campaign, Cost, Lift, Prior
+from jaxregret.model.settings import is_cost
 from jaxregret.model.spread import ASSUMED_SHAPE
 
 Priors = tuple[Prior, Lift | None]
-# From the segments' arms, their squared prices, and whether their costs are uncertain.
-FitSegments = Callable[[Arms, HostArray, bool], Priors]
+# From the segments' arms, their squared prices, and their campaigns as yet without priors.
+FitSegments = Callable[[Arms, HostArray, Campaign], Priors]
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ class Assumptions:
 
     Attributes:
         costs: By arm, with the empty name for every arm but the control. They overrule the data,
-            as `margin` does. An sd that was not given is NaN.
+            as `order_costs` do. An sd that was not given is NaN.
+        margins: By arm, with the empty name for every arm that has none of its own.
         learned: Priors that replace all of a campaign's own, since they belong together.
         supplied: Settings for where nothing else gives them.
         price: What a conversion is worth, or a typical price for campaigns without revenue.
@@ -35,7 +37,8 @@ class Assumptions:
     """
 
     costs: Mapping[str, Cost[float]] = field(default_factory=dict)
-    margin: float | None = None
+    margins: Mapping[str, float] = field(default_factory=dict)
+    order_costs: Mapping[str, float] = field(default_factory=dict)
     learned: Priors | None = None
     supplied: Mapping[str, float] = field(default_factory=dict)
     price: float | None = None
@@ -50,10 +53,13 @@ class Assumptions:
     @property
     def has_cost(self) -> bool:
         """Whether any action is said to cost something."""
-        is_varied = any(name.startswith(("cost:", "unit_cost")) for name in self.varied)
-        return is_varied or any(
-            [*(cost.mean for cost in self.costs.values()), self.supplied.get("unit_cost")]
-        )
+        supplied = (value for name, value in self.supplied.items() if name.endswith("cost"))
+        stated = [
+            *(cost.mean for cost in self.costs.values()),
+            *self.order_costs.values(),
+            *supplied,
+        ]
+        return any(stated) or any(map(is_cost, self.varied))
 
 
 class Experiment(NamedTuple):
@@ -64,6 +70,7 @@ class Experiment(NamedTuple):
         shape_is_guess: Where `alpha_price` is assumed, or estimated from totals.
         is_unpriced: Whether figures are in conversions, against which no cost can be set.
         given: The priors that did not come from the data, and NaN for the others.
+        lacks_margin: The campaigns in which some arms have a margin, and others were left at 1.
         faults: The reasons why a campaign cannot be decided, by its index.
     """
 
@@ -73,6 +80,7 @@ class Experiment(NamedTuple):
     shape_is_guess: HostArray
     is_unpriced: bool
     given: Prior
+    lacks_margin: HostArray
     faults: Mapping[int, Sequence[str]]
     notes: tuple[str, ...]
 
@@ -128,11 +136,51 @@ class _Merger:
             self.notes.append(f"No cost was given for {listed(unknown)}, so it is 0.")
         return otherwise(cost, 0), otherwise(sd, 0) if (sd > 0).any() else None
 
-    def margin(self) -> HostArray:
-        margin = self.stated("margin", self.shape[:1])
-        if self.assumptions.margin is not None:
-            margin = np.full(len(margin), self.assumptions.margin)
-        return otherwise(self.supply("margin", margin), 1)
+    def by_arm(self, key: str, given: Mapping[str, float], keyword: str) -> HostArray:
+        """What the data says of each arm, unless an option names that arm."""
+        values = self.stated(key, self.shape).copy()
+        for arm, value in at_positions(given, self.observed.actions.names, keyword).items():
+            values[:, arm] = value
+        return values
+
+    def margin(self) -> tuple[HostArray, HostArray]:
+        """Each campaign's margin, or its arms' if they have their own, and where only some were given."""
+        given, shared = self.assumptions.margins, self.stated("margin", self.shape[:1])
+        if "" in given:
+            shared = np.full(len(shared), given[""])
+        shared, is_whole = self.supply("margin", shared), np.zeros(len(shared), bool)
+        if not (any(given) or "margins" in self.observed.stated):
+            return otherwise(shared, 1), is_whole
+        if np.isnan(own := self.by_arm("margins", given, "margin")).all():
+            return otherwise(shared, 1), is_whole
+        if "" in given and (~np.isnan(self.stated("margins", self.shape))).any():
+            self.notes.append(
+                f"Arms that have their own margin keep it, whatever {option('margin')} says of all."
+            )
+        self.notes += idle_default(given, self.observed.actions.names, "margin")
+        is_left = np.isnan(own := otherwise(own, shared[:, None]))
+        is_swept = "margin" in self.assumptions.varied
+        is_partial = np.any(is_left != is_left[:, :1], axis=1)
+        return otherwise(own, 1), np.asarray(is_partial & (not is_swept))
+
+    def order_cost(self) -> HostArray | None:
+        given, observed = self.assumptions.order_costs, self.observed
+        if not (given or "order_cost" in {*observed.stated, *self.assumptions.supplied}):
+            return None
+        named = self.by_arm("order_cost", given, "order_cost")
+        if "" in given:
+            own = list(at_positions(given, observed.actions.names, "order_cost"))
+            named[:, np.setdiff1d(np.arange(1, self.shape[1]), own)] = given[""]
+        self.notes += idle_default(given, observed.actions.names[1:], "order_cost")
+        named[:, 1:] = self.supply("order_cost", named[:, 1:])
+        if not (cost := otherwise(named, 0)).any():
+            return None
+        if observed.orders is not None:
+            orders = np.average(observed.orders, weights=observed.real.buyers)
+            self.notes.append(
+                f"A buyer has {orders:.3g} orders on average, and each bears its cost."
+            )
+        return cost
 
     @property
     def price(self) -> float:
@@ -143,7 +191,7 @@ class _Merger:
         fields = (self.supply(key, self.stated(key, self.shape[:1])) for key in Prior._fields)
         return Prior(*(np.broadcast_to(values[:, None], self.shape) for values in fields))
 
-    def borrowed_priors(self, given: Prior, fit: FitSegments, is_uncertain: bool) -> Priors:
+    def borrowed_priors(self, given: Prior, fit: FitSegments, money: Campaign) -> Priors:
         arms = Arms(*(values[self.sound] for values in self.observed.arms))
         squares = self.observed.revenue_squares[self.sound]
         is_alone = len(squares) < 2 or arms.revenue.sum() == 0
@@ -153,7 +201,7 @@ class _Merger:
         elif is_alone or _any_given(given):
             why = "priors were given or there is nothing to borrow"
         else:
-            return fit(arms, squares, is_uncertain)
+            return fit(arms, squares, money)
         self.notes.append(f"Each segment is decided alone, as {why}.")
         pooled = complete(
             Prior(*np.array(given)[:, 0]),
@@ -236,7 +284,20 @@ def resolve(
 ) -> Experiment:
     """Complete the campaigns. With `fit_segments` they are one test's segments, and share priors."""
     merger = _Merger(observed, assumptions)
-    (cost, cost_sd), margin, given = merger.costs(), merger.margin(), merger.given_priors()
+    (cost, cost_sd), (margin, lacks_margin) = merger.costs(), merger.margin()
+    order_cost, given = merger.order_cost(), merger.given_priors()
+    money = Campaign(
+        observed.arms,
+        given,
+        cost,
+        margin,
+        cost_sd,
+        None,
+        None,
+        order_cost,
+        observed.orders,
+        observed.outlays,
+    )
     if assumptions.price is not None and not np.any(observed.is_conversions):
         priced = (observed.arms.revenue.sum(axis=1) > 0) | ~np.isnan(given.beta_price[:, 0])
         if assumptions.learned or priced.any():
@@ -251,9 +312,7 @@ def resolve(
         given, lift = merger.learned_priors(*assumptions.learned)
     shape_is_guess = merger.guessed_shapes(given)
     if fit_segments and not (assumptions.learned or observed.are_tests):
-        given, lift = merger.spread(
-            *merger.borrowed_priors(given, fit_segments, cost_sd is not None)
-        )
+        given, lift = merger.spread(*merger.borrowed_priors(given, fit_segments, money))
     prior = merger.default_priors(given)
 
     faults: defaultdict[int, list[str]] = defaultdict(list)
@@ -261,7 +320,7 @@ def resolve(
     ensuing = (fault for fault in merger.prior_faults(prior) if fault[0] not in guessed)
     for campaign, reason in (*observed.faults, *ensuing):
         faults[campaign].append(reason)
-    campaigns = Campaign(observed.arms, prior, cost, margin, cost_sd, lift)
+    campaigns = money._replace(prior=prior, lift=lift)
     shape_follows = following(given, prior)
     is_unpriced = assumptions.price is None and bool(np.any(observed.is_conversions))
     return Experiment(
@@ -271,6 +330,7 @@ def resolve(
         shape_is_guess,
         is_unpriced,
         given,
+        lacks_margin,
         dict(faults),
         tuple(merger.notes),
     )

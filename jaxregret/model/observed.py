@@ -10,13 +10,15 @@ import numpy as np
 from jaxregret.errors import figure, quoted
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.course import Course
+from jaxregret.model.customers import Customers
 from jaxregret.model.readback import Narrowing, ReadBack
-from jaxregret.model.records import Arms
+from jaxregret.model.records import Arms, Outlays
 
 Fault = tuple[int, str]  # A campaign's index, and why it cannot be decided.
 NO_PRICE = (
     "There are only conversions, and a cost to set against them. Give what one is worth with {}."
 )
+TWO_ORDER_COSTS = "order_cost and order_cost_test are the same input. Give only one."
 
 
 class Actions(NamedTuple):
@@ -54,8 +56,8 @@ class Observed:
         arms: Each field `[campaigns, arms]`, as is `revenue_squares`.
         rows: Each campaign's row number in its source, from 1.
         labels: Output columns that come first, such as `name`.
-        stated: What the source has a place for, of `cost` and `cost_sd`, `[campaigns, arms]`, and
-            of the margin and the priors, `[campaigns]`.
+        stated: What the source has a place for, of `cost`, `cost_sd`, `order_cost` and `margins`,
+            `[campaigns, arms]`, and of the shared `margin` and the priors, `[campaigns]`.
         passed: The source's other columns.
         unreadable: The figures that could not be read, or are not there yet.
         unreadable_priors: The campaigns in which a prior is among those.
@@ -65,6 +67,10 @@ class Observed:
         prices: For one test, each arm's prices, where they are known.
         reading: For a customer table, how it was read.
         counted: The real counts, where `arms` stands for a better estimate than their means.
+        orders: A buyer's orders, `[campaigns, arms]`, where some have several.
+        cost_columns: The names of the `outlays`.
+        audience: The customers whom each campaign's decision is for, where the source says so.
+        customers: For one test, its customers one by one, where features were asked for.
         courses: Each campaign's course over its window, where there is one.
         narrowing: For one test, what covariates have done.
         differed_before: Whether the arms' earlier spend differs far beyond chance.
@@ -89,6 +95,11 @@ class Observed:
     prices: Sequence[Prices | None] | None = None
     reading: ReadBack | None = None
     counted: Arms[HostArray] | None = None
+    orders: HostArray | None = None
+    cost_columns: Sequence[str] = ()
+    outlays: Outlays | None = None
+    audience: HostArray | None = None
+    customers: Customers | None = None
     courses: Sequence[Course | None] = ()
     narrowing: Narrowing | None = None
     differed_before: bool = False

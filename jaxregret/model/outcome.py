@@ -1,16 +1,20 @@
 """What is worked out from decisions, as the reports receive it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from jaxregret.model.arrays import HostArray
+from jaxregret.model.conjugate import mean_price
 from jaxregret.model.course import Course
+from jaxregret.model.metrics import Metrics, metrics_of
 from jaxregret.model.observed import Actions
+from jaxregret.model.offers import terms_of
 from jaxregret.model.readback import Narrowing, ReadBack
 from jaxregret.model.records import Arms, Campaign, Decision, Prior
 
+WEEK = 7  # The further days after which waiting is valued.
 _LEAST_SIGNAL = 10  # A regret below this many errors has no elasticity worth reporting.
 
 
@@ -31,14 +35,22 @@ class Details(NamedTuple):
 
     Attributes:
         gain_interval: 95% of each action's profit less the control's, `[arms, 2]`.
+        revenue: Each action's expected revenue per customer.
         break_even_cost: The cost at which each action would tie with the control.
         turning_cost: The cost at which it would tie with the best other action.
+        break_even_margin: The margin of its own at which it would tie with the control.
+        break_even_order_cost: The same for its cost per order, where any arm has one.
+        break_even_prices: For each cost column, the same for its price in all arms.
         posterior: The updated priors.
     """
 
     gain_interval: HostArray
+    revenue: HostArray
     break_even_cost: HostArray
     turning_cost: HostArray
+    break_even_margin: HostArray
+    break_even_order_cost: HostArray | None
+    break_even_prices: Sequence[HostArray]
     posterior: Prior
 
 
@@ -46,14 +58,14 @@ class Slopes(NamedTuple):
     """The regrets' derivatives. Every array starts with `[campaigns, actions]`.
 
     Attributes:
-        cost: In each arm's cost.
-        cost_sd: In its sd, where costs are uncertain.
-        shared: In the margin, and in each prior of all arms at once.
+        by_arm: In each arm's `cost` and, where there are any, its `cost_sd`, `order_cost` and `margin`.
+        shared: In the margin, and in each prior, of all arms at once.
+        by_column: In each cost column's price.
     """
 
-    cost: HostArray
-    cost_sd: HostArray | None
+    by_arm: dict[str, HostArray]
     shared: dict[str, HostArray]
+    by_column: Sequence[HostArray]
 
 
 class Waiting(NamedTuple):
@@ -106,6 +118,14 @@ class WorstCase(NamedTuple):
     status: HostArray
 
 
+class Swing(NamedTuple):
+    """An input in plain words, and the slope of the regret to watch in its logarithm."""
+
+    name: str
+    slope: float
+    is_prior: bool
+
+
 class Outcome(NamedTuple):
     """One campaign's inputs and results, with no leading axis."""
 
@@ -120,8 +140,16 @@ class Outcome(NamedTuple):
     course: Course | None = None
     narrowing: Narrowing | None = None
     waiting: Waiting | None = None
+    cost_columns: Sequence[str] = ()
+    has_one_price: bool = False  # There are only conversions.
+    has_own_priors: bool = False  # They did not all come from the data.
     simulated: bool = False
-    swings: Mapping[str, float] = {}  # The regret to watch's slope in each input's logarithm.
+    swings: Sequence[Swing] = ()
+
+    @property
+    def metrics(self) -> list[Metrics]:
+        """Each arm's conversion rate, order value and revenue per customer."""
+        return metrics_of(self.campaign)
 
     @property
     def runner_up(self) -> int:
@@ -143,10 +171,11 @@ class Outcome(NamedTuple):
 
     @property
     def strongest_input(self) -> tuple[str, float] | None:
-        """The input that moves that regret most, and the regret's elasticity in it."""
-        name, swing = max(self.swings.items(), key=lambda item: abs(item[1]))
+        """Of the inputs that the user set, the one that moves that regret most, and its elasticity."""
+        own = [swing for swing in self.swings if self.has_own_priors or not swing.is_prior]
+        name, swing, _ = max(own, key=lambda swing: abs(swing.slope), default=("", 0, False))
         regret = self.decision.regret[self.action_to_watch]
-        return (name, swing / regret) if regret > 0 else None
+        return (name, swing / regret) if regret > 0 and swing else None
 
     @property
     def gain(self) -> HostArray:
@@ -155,17 +184,17 @@ class Outcome(NamedTuple):
 
     def gain_by_day(self, course: Course) -> tuple[HostArray, HostArray]:
         """The gain up to each day that is reached, and its sd, `[days, arms]`. Priors play no part."""
-        campaign = self.campaign
+        campaign, terms, post = self.campaign, terms_of(self.campaign), self.details.posterior
         mean, variance = (part.T[: course.seen.reached] for part in course.path)
-        profit, variance = campaign.margin * mean - campaign.cost, campaign.margin**2 * variance
-        if campaign.cost_sd is not None:
-            variance += campaign.cost_sd**2
+        # The costs that come with sales are taken to come as the revenue does.
+        share = terms.share - terms.per_buyer / mean_price(post)
+        profit, variance = share * mean - terms.cost, share**2 * variance + terms.variance
         is_treatment = np.arange(len(campaign.cost)) > 0
         return profit - profit[:, :1], np.sqrt(variance + variance[:, :1]) * is_treatment
 
     @property
     def free_inputs(self) -> list[str]:
         """The inputs, costs aside, that the user could have set otherwise."""
-        hidden = {"rate_shape": self.shape_follows > 0, "margin": self.campaign.margin == 1}
+        hidden = {"rate_shape": self.shape_follows > 0, "margin": np.all(self.campaign.margin == 1)}
         of_lift = () if self.campaign.lift is None else ("lift_mean", "lift_sd")
         return [name for name in (*Prior._fields, "margin", *of_lift) if not hidden.get(name)]

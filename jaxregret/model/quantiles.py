@@ -4,11 +4,13 @@ The gain exceeds `x` exactly when the action still wins at a cost raised by `x`.
 root of `prob_best`, and needs no method of its own. Each row is one campaign, arm and probability.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 from jaxregret.model.arrays import AnyArray
-from jaxregret.model.conjugate import mean_revenue, update
-from jaxregret.model.records import Arms, Campaign, Prior
+from jaxregret.model.conjugate import mean_conversion_rate, mean_revenue, update
+from jaxregret.model.offers import terms_of
+from jaxregret.model.records import Arms, Campaign, Outlays, Prior
 
 MOST_STEPS = 80
 _PROHIBITIVE = 1e4  # A cost, as a multiple of all the money in a campaign.
@@ -34,27 +36,34 @@ def _score(probability: AnyArray) -> AnyArray:
 
 
 def _with_control(values: AnyArray, arm: AnyArray) -> AnyArray:
-    """The control's and the arm's columns of `[rows, arms]` values."""
+    """The control's and the arm's columns of `[rows, arms, ...]` values."""
     if values is None or values.shape[1] == 2:
         return values
     xp = arm.__array_namespace__()
-    return xp.take_along_axis(values, arm[:, None] * xp.arange(2)[None], axis=1)
+    pairs = arm[:, None] * xp.arange(2)[None]
+    return xp.take_along_axis(values, pairs.reshape(*pairs.shape, *[1] * (values.ndim - 2)), axis=1)
 
 
 def duels(campaigns: Campaign, arm: AnyArray, gain: AnyArray) -> Campaign:
     """Campaigns whose control is best exactly where the arm gains less than `gain` over it."""
     xp, cost = gain.__array_namespace__(), campaigns.cost
     if campaigns.lift is None:
+        outlays, has_own_margins = campaigns.outlays, campaigns.has_own_margins
+        pair = partial(_with_control, arm=arm)
         return Campaign(
-            Arms(*(_with_control(field, arm) for field in campaigns.arms)),
-            Prior(*(_with_control(field, arm) for field in campaigns.prior)),
-            _with_control(cost, arm) + xp.where(xp.arange(2)[None] > 0, gain[:, None], 0),
-            campaigns.margin,
-            _with_control(campaigns.cost_sd, arm),
+            Arms(*map(pair, campaigns.arms)),
+            Prior(*map(pair, campaigns.prior)),
+            pair(cost) + xp.where(xp.arange(2)[None] > 0, gain[:, None], 0),
+            pair(campaigns.margin) if has_own_margins else campaigns.margin,
+            pair(campaigns.cost_sd),
+            order_cost=pair(campaigns.order_cost),
+            orders=pair(campaigns.orders),
+            outlays=outlays and Outlays(outlays.price, *map(pair, outlays[1:])),
         )
     # Coupled arms tell of one another, so the others stay, at a cost that they cannot earn.
-    revenue = campaigns.margin[:, None] * mean_revenue(update(campaigns.arms, campaigns.prior))
-    prohibitive = _PROHIBITIVE * xp.sum(abs(cost) + revenue, axis=1, keepdims=True)
+    terms, revenue = terms_of(campaigns), mean_revenue(update(campaigns.arms, campaigns.prior))
+    money = abs(terms.cost) + abs(terms.share) * revenue + abs(terms.per_buyer)
+    prohibitive = _PROHIBITIVE * xp.sum(money, axis=1, keepdims=True)
     arms = xp.arange(cost.shape[1])[None]
     extra = xp.where(arms == arm[:, None], gain[:, None], xp.where(arms > 0, prohibitive, 0))
     return campaigns._replace(cost=cost + extra)
@@ -64,15 +73,18 @@ def start(campaigns: Campaign, profit: AnyArray, arm: AnyArray, probability: Any
     """A first guess from a normal law. Markov's inequality brackets the root, whatever the tails."""
     xp, post = profit.__array_namespace__(), update(campaigns.arms, campaigns.prior)
     relative_variance = post.beta / (post.alpha * (post.alpha + post.beta)) + 1 / post.rate_shape
-    cost, mean, variance = (
+    terms = terms_of(campaigns)
+    # At least the mean absolute value of a profit before its cost per customer.
+    size = abs(profit + terms.cost) + 2 * abs(terms.per_buyer) * mean_conversion_rate(post)
+    cost, mean, size, variance, noise = (
         _with_control(values, arm).T
-        for values in (campaigns.cost, profit + campaigns.cost, relative_variance)
+        for values in (terms.cost, profit, size, relative_variance, terms.variance)
     )
-    noise = 0 if campaigns.cost_sd is None else xp.hypot(*_with_control(campaigns.cost_sd, arm).T)
-    spread = xp.hypot(xp.hypot(*(mean * xp.sqrt(xp.minimum(variance, 1)))), noise)
-    low = cost[0] - cost[1] - (mean[0] + noise) / probability
-    high = cost[0] - cost[1] + (mean[1] + noise) / (1 - probability)
-    expected = (mean[1] - cost[1]) - (mean[0] - cost[0])
+    noise = xp.sqrt(abs(noise[0] + noise[1]))
+    spread = xp.hypot(xp.hypot(*(size * xp.sqrt(xp.minimum(variance, 1)))), noise)
+    low = cost[0] - cost[1] - (size[0] + size[1] + noise) / probability
+    high = cost[0] - cost[1] + (size[0] + size[1] + noise) / (1 - probability)
+    expected = mean[1] - mean[0]
     guess = xp.clip(expected + spread * _score(probability), low, high)
     miss = xp.zeros_like(guess) - _score(probability)
     return Search(guess, low, high, expected, miss, spread, ~xp.isfinite(guess))

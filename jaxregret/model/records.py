@@ -52,16 +52,52 @@ class Lift(NamedTuple, Generic[Leaf]):
 USUAL_EXCEPTIONS = 0.1  # The share to assume where none was learned or given.
 
 
+class Outlays(NamedTuple):
+    """Columns of costs that a test recorded for each customer, such as discounts or unsubscribes.
+
+    In an arm, a column's mean is `base + slope * revenue`, with a normal error.
+
+    Attributes:
+        price: What one unit of each column costs, `[columns]`.
+        base, slope: Each `[arms, columns]`.
+        covariance: That of the errors, `[arms, columns, columns]`.
+    """
+
+    price: AnyArray
+    base: AnyArray
+    slope: AnyArray
+    covariance: AnyArray
+
+
 class Campaign(NamedTuple):
     """Everything that one decision depends on. With a leading axis on each leaf, many of them."""
 
     arms: Arms
     prior: Prior
     cost: AnyArray
-    margin: AnyArray
+    margin: AnyArray  # One number, or one for each arm.
     cost_sd: AnyArray = None
     lift: Any = None
     active: AnyArray = None  # 1 or 0 for each arm, as floats so that `grad` takes it.
+    order_cost: AnyArray = None
+    orders: AnyArray = None  # For each buyer, where that is not 1.
+    outlays: Any = None
+
+    @property
+    def has_own_margins(self) -> bool:
+        """Whether there is a margin for each arm."""
+        return self.margin.ndim == self.cost.ndim
+
+    @property
+    def has_offers(self) -> bool:
+        """Whether some costs come with the sales, and not with each customer alike."""
+        return self.order_cost is not None or self.outlays is not None
+
+    @property
+    def has_uncertain_cost(self) -> bool:
+        """Whether the methods meet a cost with an sd, be it only that of a `stand_in`."""
+        is_coupled = self.lift is not None and self.has_offers
+        return self.cost_sd is not None or self.outlays is not None or is_coupled
 
 
 class Decision(NamedTuple, Generic[Leaf]):
@@ -71,7 +107,7 @@ class Decision(NamedTuple, Generic[Leaf]):
         best: The action with the highest expected profit. A tie goes to the lower index.
         regret: `E[max profit] - E[profit]` of each action.
         prob_best: Each action's chance of having the highest profit.
-        expected_profit: Each action's margin on its mean revenue, less its cost.
+        expected_profit: Each action's margin on its mean revenue, less its costs.
         error: An estimate of the regrets' absolute error; for Monte Carlo, their standard error.
         status: A `Status`. Bad input gives NaN in every figure and -1 in `best`.
 
@@ -94,9 +130,11 @@ class Sensitivity(NamedTuple, Generic[Leaf]):
         cost: `[actions, arms]`.
         prior: For each field `[actions]` where it was a scalar, else `[actions, arms]`. Where
             `rate_shape` was left out it is None, and `alpha_price` covers both roles.
-        margin: `[actions]`.
+        margin: `[actions]`, or `[actions, arms]` where each arm has its own.
         cost_sd: `[actions, arms]`, where the cost was a `Cost`.
         lift: A `Lift` of derivatives, where there was one. Its `mean` is `[actions, arms]`.
+        order_cost: `[actions, arms]`, where there was one.
+        cost_column: `[actions, columns]`, in the price of each of a table's cost columns.
     """
 
     decision: Decision[Leaf]
@@ -105,6 +143,8 @@ class Sensitivity(NamedTuple, Generic[Leaf]):
     margin: Leaf
     cost_sd: Leaf | None = None
     lift: Lift[Leaf] | None = None
+    order_cost: Leaf | None = None
+    cost_column: Leaf | None = None
 
 
 class Status(IntEnum):
@@ -135,7 +175,7 @@ _MESSAGES = {
         "every prior must be finite and, but for the lift's mean, above 0, "
         "and a share of exceptions from 0 to 1"
     ),
-    Status.INVALID_COST: "every cost must be finite, its sd not negative, and the margin above 0",
+    Status.INVALID_COST: "every cost must be finite, its sd not negative, and every margin above 0",
     Status.INFINITE_MEAN: (
         "an arm's mean revenue is infinite: rate_shape + buyers * alpha_price must be above 1"
     ),

@@ -94,6 +94,10 @@ MARGIN = Rule(
 STEPS = Rule("a whole number from 1 to 50", 1, 50, whole=True)
 
 # The keys that are no observation. The option `set` can supply them.
-SETTINGS = {"unit_cost": COST, "unit_cost_sd": AMOUNT, "margin": MARGIN} | dict.fromkeys(
-    Prior._fields, POSITIVE
-)
+SETTINGS = {
+    "unit_cost": COST,
+    "unit_cost_sd": AMOUNT,
+    "order_cost": COST,
+    "margin": MARGIN,
+    **dict.fromkeys(Prior._fields, POSITIVE),
+}

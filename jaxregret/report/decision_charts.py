@@ -1,16 +1,18 @@
 """The charts of one decision."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from textwrap import fill
 
 import numpy as np
 
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.course import SDS_OF_95, Course
 from jaxregret.model.observed import Prices
-from jaxregret.model.outcome import Outcome
+from jaxregret.model.outcome import Outcome, Swing
 from jaxregret.model.settings import Axis
 from jaxregret.report.drawing import COLOURS, GREY, Axes, Drawing, legend, line_style, short
+from jaxregret.report.figures import Money
 from jaxregret.report.sweep_charts import sweep_chart
 
 _TORNADO_STEP = 0.1
@@ -22,24 +24,36 @@ def shown_names(outcome: Outcome) -> list[str]:
 
 
 def drawings(
-    outcome: Outcome, gains: tuple[HostArray, HostArray], by_cost: tuple[HostArray, HostArray]
+    outcome: Outcome,
+    gains: tuple[HostArray, HostArray],
+    by_cost: tuple[HostArray, HostArray],
+    money: Money,
 ) -> dict[str, Drawing]:
     """A decision's charts. `gains` and `by_cost` are the curves' points and heights."""
     names, intervals = shown_names(outcome), outcome.details.gain_interval
     contender = "sending" if outcome.actions.is_pair else names[outcome.contender]
-    course = outcome.course
+    course, unit = outcome.course, short(money.unit)
     return {
-        "gain": lambda axes: gain_distribution(axes, *gains, intervals[1:], names[1:]),
+        "gain": lambda axes: gain_distribution(axes, *gains, intervals[1:], names[1:], unit),
         "cost": sweep_chart(
-            [Axis(f"cost of {contender}", by_cost[0])], by_cost[1], names, is_mean=False
+            [Axis(f"cost of {contender}", by_cost[0])],
+            by_cost[1],
+            names,
+            is_mean=False,
+            currency=unit,
         ),
-        "tornado": lambda axes: tornado(axes, outcome.swings),
+        "tornado": lambda axes: tornado(axes, outcome.swings, unit),
         **({"revenue": lambda axes: revenue_by_day(axes, course, names)} if course else {}),
     }
 
 
 def gain_distribution(
-    axes: Axes, gains: HostArray, densities: HostArray, intervals: HostArray, names: Sequence[str]
+    axes: Axes,
+    gains: HostArray,
+    densities: HostArray,
+    intervals: HostArray,
+    names: Sequence[str],
+    unit: str,
 ) -> None:
     """Each treatment's gain over the control, shaded over its 95% interval."""
     for at, (x, density, (low, high), name) in enumerate(
@@ -53,8 +67,9 @@ def gain_distribution(
     axes.axvline(0, color=GREY, linewidth=1)
     axes.locator_params(axis="x", nbins=5)
     axes.set(
-        xlabel="gain after cost (money per customer)",
-        ylabel="density (per unit of money)",
+        xlabel=f"gain after cost ({unit} per customer)",
+        ylabel="how likely",
+        yticks=[],
         ylim=(0, None),
     )
     legend(axes)
@@ -88,10 +103,10 @@ def revenue_by_day(axes: Axes, course: Course, names: Sequence[str]) -> None:
     legend(axes)
 
 
-def tornado(axes: Axes, swings: Mapping[str, float]) -> None:
+def tornado(axes: Axes, swings: Sequence[Swing], unit: str) -> None:
     """What a small change of each input does to a regret, the largest on top."""
-    names = sorted(swings, key=lambda name: abs(swings[name]))[-8:]
-    change = _TORNADO_STEP * np.array([swings[name] for name in names])
+    names, slopes, _ = zip(*sorted(swings, key=lambda swing: abs(swing.slope))[-8:], strict=True)
+    change = _TORNADO_STEP * np.array(slopes)
     rows = np.arange(len(names))
     axes.barh(rows, change, color=COLOURS[1], label=f"input {_TORNADO_STEP:.0%} higher")
     axes.barh(
@@ -102,10 +117,10 @@ def tornado(axes: Axes, swings: Mapping[str, float]) -> None:
         hatch="//",
         edgecolor="white",
     )
-    axes.set_yticks(rows, [short(name) for name in names])
+    axes.set_yticks(rows, [fill(short(name, 48), 20) for name in names], fontsize=9)
     axes.axvline(0, color=GREY, linewidth=1)
     axes.locator_params(axis="x", nbins=3)
-    axes.set_xlabel("change in regret\n(money per customer)")
+    axes.set_xlabel(f"change in regret\n({unit} per customer)")
     legend(axes)
 
 

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
-from jaxregret.errors import quoted
-from jaxregret.report.explain import money
+from jaxregret.errors import money, quoted
 
 MOST_ROWS = 20
 

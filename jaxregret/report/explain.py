@@ -1,151 +1,275 @@
 """A decision in plain sentences."""
 
-import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
-from jaxregret.errors import chance, counted, quoted
+from jaxregret.errors import chance, counted, money, quoted
 from jaxregret.model.course import Course
-from jaxregret.model.outcome import Outcome, Waiting, may_be_sooner
+from jaxregret.model.metrics import Metric
+from jaxregret.model.outcome import WEEK, Outcome, Waiting, may_be_sooner
+from jaxregret.model.policy import Policy
+from jaxregret.report import policy_words
+from jaxregret.report.figures import Money, change, lift_of, percent
 
 _PAIR_WORDS = ("not sending", "sending")
+_OF_BUYERS, _OF_ORDERS = (
+    {1: "more buyers", -1: "fewer buyers"},
+    {1: "larger orders", -1: "smaller orders"},
+)
 
 
-def money(amount: float, digits: int = 3) -> str:
-    """A few significant digits, or the whole units, without an exponent in any usual range."""
-    if amount == 0 or not 1e-6 <= abs(amount) < 1e15:
-        return f"{amount + 0:.{min(digits, 2)}g}"
-    return f"{amount:,.{max(0, digits - 1 - math.floor(math.log10(abs(amount))))}f}"
+class Explanation:
+    """The sentences on one outcome, in groups. With a `policy`, that leads and the whole test follows."""
 
-
-def _told_apart(first: float, second: float) -> tuple[str, str]:
-    """Two amounts, with as many more digits as it takes to show that they differ."""
-    tries = ((money(first, digits), money(second, digits)) for digits in range(3, 10))
-    shown = (pair for pair in tries if len({float(text.replace(",", "")) for text in pair}) > 1)
-    return next(shown, (money(first), money(second)))
-
-
-def action_words(outcome: Outcome) -> list[str]:
-    """Each action as it stands in a sentence."""
-    return (
-        list(_PAIR_WORDS)
-        if outcome.actions.is_pair
-        else [quoted(name) for name in outcome.actions.names]
-    )
-
-
-def headline(outcome: Outcome, audience: float | None) -> str:
-    """The decision and what it is worth, in one sentence."""
-    best, words = int(outcome.decision.best), action_words(outcome)
-    order = ("Don't send", "Send")[best] if outcome.actions.is_pair else f"Choose {words[best]}"
-    rival = 0 if best else outcome.runner_up
-    worth = outcome.gain[best] - outcome.gain[rival]
-    if worth <= 1e-12 * outcome.decision.regret.sum():
-        return f"{order}: it ties with {words[rival]}, and a tie goes to the control."
-    total = (
-        "" if audience is None else f", or {money(worth * audience)} over {audience:,.0f} customers"
-    )
-    return f"{order}: it is expected to earn {money(worth)} more per customer than {words[rival]}{total}."
-
-
-def _lasting(outcome: Outcome, course: Course) -> str:
-    """How much of the early lead is expected to last."""
-    arm, campaign, words = outcome.contender, outcome.campaign, action_words(outcome)
-    reached, window, cost = course.seen.reached, course.window.days, campaign.cost
-    lead = course.path.mean[arm, reached - 1] - course.path.mean[0, reached - 1]
-    if lead == 0:
-        return f"After {counted(reached, 'day')}, {words[arm]} and {words[0]} are level in revenue."
-    kept = (outcome.gain[arm] + cost[arm] - cost[0]) / campaign.margin / lead
-    if kept < 0.005:
-        fate = f"None of that is expected to last to day {window}"
-    elif kept > 1.005:
-        fate = f"All of that is expected to last, and to grow to {money(kept * abs(lead))} by day {window}"
-    else:
-        fate = f"About {kept:.0%} of that is expected to last to day {window}"
-    ahead, behind = (words[arm], words[0]) if lead > 0 else (words[0], words[arm])
-    return (
-        f"After {counted(reached, 'day')}, {ahead} leads {behind} by {money(abs(lead))} in revenue per "
-        f"customer. {fate}."
-    )
-
-
-def _in_time(outcome: Outcome, course: Course) -> Iterator[str]:
-    days = (
-        f"The figures are for {counted(course.days_covered, 'day')} from each customer's assignment"
-    )
-    if course.is_forecast:
-        yield f"{days}, and those after day {course.seen.reached} are forecast."
-        yield _lasting(outcome, course)
-    elif may_be_sooner(outcome.checks):
-        yield f"{days}. The arms' sales differ in timing, so this may not last: judge by a longer window."
-    else:
-        yield f"{days}. They do not say how much of a lead lasts beyond that."
-
-
-def _act_or_wait(waiting: Waiting, unit: str) -> str:
-    advice = "Wait if you can" if waiting.verdict == "wait" else "Act now, as waiting gains little"
-    week = f"{money(waiting.regret_after_week)} after a further week, and "
-    return (
-        f"{advice}: the regret {unit} is {money(waiting.regret_now)} now, and is expected to be "
-        f"{week if waiting.days_left > 7 else ''}{money(waiting.regret_at_end)} when the last window "
-        f"ends, in {counted(waiting.days_left, 'day')}."
-    )
-
-
-def sentences(outcome: Outcome, audience: float | None) -> list[str]:
-    """The output of `--explain`, which begins with the headline."""
-    decision, details, words = outcome.decision, outcome.details, action_words(outcome)
-    best = int(decision.best)
-    lines = [headline(outcome, audience)]
-    lines += [
-        f"The gain from {words[at]}, after its cost, is {money(outcome.gain[at])} per customer "
-        f"(95% interval {money(low)} to {money(high)}); it breaks even at a cost of "
-        f"{money(details.break_even_cost[at])}."
-        for at, (low, high) in enumerate(details.gain_interval)
-        if at
-    ]
-    lines.append(
-        f"The chance that {words[best]} is the best action is {chance(decision.prob_best[best])}."
-    )
-
-    scale, unit = (
-        (1, "per customer") if audience is None else (audience, f"over {audience:,.0f} customers")
-    )
-    if outcome.course:
-        lines += _in_time(outcome, outcome.course)
-    if outcome.waiting:
-        lines.append(_act_or_wait(outcome.waiting.over(scale), unit))
-    if outcome.narrowing:
-        lines.append(outcome.narrowing.sentence)
-    losses = [
-        f"{money(decision.regret[at] * scale)} for {words[at]}"
-        for at in np.argsort(decision.regret, kind="stable")
-    ]
-    accuracy = (
-        "The simulation's standard error is"
-        if outcome.simulated
-        else "Their numerical error is estimated at"
-    )
-    lines.append(
-        f"Against knowing the truth, the expected loss {unit} (the regret) is "
-        f"{', '.join(losses[:-1])} and {losses[-1]}. {accuracy} {money(decision.error * scale, 1)}."
-    )
-
-    arm = outcome.contender
-    turn, now = _told_apart(details.turning_cost[arm], outcome.campaign.cost[arm])
-    lines.append(
-        f"The decision turns to {words[outcome.runner_up]} if the cost of {words[arm]} "
-        f"{'rises above' if best else 'falls below'} {turn}; it is {now} now."
-        if best or details.turning_cost[arm] > 0 or outcome.campaign.cost[arm] < 0
-        else f"Even at no cost, {words[arm]} would not do better."
-    )
-    if outcome.strongest_input is not None:
-        name, elasticity = outcome.strongest_input
-        lines.append(
-            f"The input that matters most is {'the ' if ' ' in name else ''}{name}: raising it by "
-            f"1% {'raises' if elasticity > 0 else 'lowers'} the regret of "
-            f"{words[outcome.action_to_watch]} by "
-            f"{float(f'{abs(elasticity):.2g}'):,.15g}%."
+    def __init__(
+        self,
+        outcome: Outcome,
+        audience: float | None = None,
+        currency: str = "",
+        policy: Policy | None = None,
+    ) -> None:
+        self.outcome, self.audience, self.money, self.policy = (
+            outcome,
+            audience,
+            Money(currency),
+            policy,
         )
-    return lines
+        self.best, actions = int(outcome.decision.best), outcome.actions
+        self.words = list(_PAIR_WORDS if actions.is_pair else map(quoted, actions.names))
+        self._scale = audience or 1
+        self._unit = "per customer" if audience is None else f"over {audience:,.0f} customers"
+
+    def lines(self) -> list[str]:
+        """The output of `--explain`."""
+        who = policy_words.parts(self.policy, self.words, self.money) if self.policy else ()
+        checks = (f"Check: {check.message}" for check in self.outcome.checks)
+        return [
+            self.headline,
+            *self.lead(),
+            *who,
+            *self.arms(),
+            *self.causes(),
+            *checks,
+            *self.left_out(),
+            *self.profit(),
+        ]
+
+    @cached_property
+    def policy_leads(self) -> bool:
+        """Whether the policy is anything but the whole test's best action for everyone."""
+        policy = self.policy
+        return policy is not None and not (
+            policy.is_uniform and policy.parts[0].action == self.best
+        )
+
+    @property
+    def headline(self) -> str:
+        """The best that can be done, and what it is worth."""
+        if self.policy and self.policy_leads:
+            return policy_words.headline(self.policy, self.words, self.audience, self.money)
+        return self._for_everyone()
+
+    def lead(self) -> list[str]:
+        """What belongs beside a policy's headline."""
+        return list(policy_words.worth(self.policy, self.words, self.money)) if self.policy else []
+
+    def _for_everyone(self) -> str:
+        outcome, best, words = self.outcome, self.best, self.words
+        order = ("Don't send", "Send")[best] if outcome.actions.is_pair else f"Choose {words[best]}"
+        rival = 0 if best else outcome.runner_up
+        worth = outcome.gain[best] - outcome.gain[rival]
+        if worth <= 1e-12 * outcome.decision.regret.sum():
+            return f"{order}: it ties with {words[rival]}, and a tie goes to the control."
+        total = policy_words.in_all(worth, self.audience, self.money)
+        lead = f"{self.money(worth)} more per customer than {words[rival]}"
+        return f"{order}: it is expected to earn {lead}{total}."
+
+    def arms(self) -> Iterator[str]:
+        """What each arm's customers did."""
+
+        def lift(metric: Metric) -> str:
+            return f" ({text})" if (text := lift_of(metric)) else ""
+
+        outcome, money = self.outcome, self.money
+        for name, (rate, order, revenue, orders) in zip(
+            outcome.actions.arm_names, outcome.metrics, strict=True
+        ):
+            group = f"the {name} group" if outcome.actions.is_pair else quoted(name)
+            if not rate.value:
+                yield f"In {group}, nobody bought."
+                continue
+            times = f" {orders.value:.3g} times on average," if orders else ""
+            price = (
+                ""
+                if outcome.has_one_price
+                else f" for {money(order.value or 0)} an order{lift(order)},"
+            )
+            yield (
+                f"In {group}, {percent(rate.value)} bought{lift(rate)},{times}{price} which makes "
+                f"{money(revenue.value or 0)} per customer{lift(revenue)}."
+            )
+        if any(own.conversion_rate.interval for own in outcome.metrics):
+            yield "In brackets are the lifts over the control, with their 95% intervals."
+
+    def causes(self) -> Iterator[str]:
+        """Whether the contender's difference in revenue comes from its buyers or from their orders."""
+        arm = self.outcome.contender
+        rate, order, revenue, orders = self.outcome.metrics[arm]
+        if rate.lift is None or revenue.lift is None or order.lift is None:
+            return
+        clear = [*filter(None, [_OF_BUYERS.get(rate.direction), _OF_ORDERS.get(order.direction)])]
+        side = "higher" if revenue.lift >= 0 else "lower"
+        subject = f"Revenue is {change(abs(revenue.lift))[1:]} {side} with {self.words[arm]}"
+        repeats = (
+            f" A buyer's number of orders differs by {change(orders.lift)}."
+            if orders and orders.lift
+            else ""
+        )
+        if not clear:
+            yield f"{subject}, but neither its buyers nor their orders differ beyond chance.{repeats}"
+        elif all(own.direction * revenue.lift >= 0 for own in (rate, order)):
+            other = "the size of orders" if rate.direction else "the number of buyers"
+            rest = (
+                ""
+                if len(clear) > 1 or self.outcome.has_one_price
+                else f", as {other} shows no clear change"
+            )
+            yield f"{subject}. That comes from {' and '.join(clear)}{rest}.{repeats}"
+        else:
+            yield f"{subject}. It has {' but '.join(clear)}.{repeats}"
+
+    def left_out(self) -> list[str]:
+        """The rows, sales and customers that do not count."""
+        found = self.outcome.reading.left_out if self.outcome.reading else ()
+        return [f"Left out {what}, with revenue {self.money(revenue)}." for what, revenue in found]
+
+    def profit(self) -> Iterator[str]:
+        """The whole test after costs: each action's gain, how sure that is, and what would turn it."""
+        outcome, words, money = self.outcome, self.words, self.money
+        decision, details = outcome.decision, outcome.details
+        if self.policy_leads:
+            yield f"If everyone must get the same action, the best is {words[self.best]}."
+        for at in range(1, len(words)):
+            yield (
+                f"The gain from {words[at]}, after its cost, is {money(outcome.gain[at])} per customer "
+                f"(95% interval {money.between(details.gain_interval[at])}); it breaks even at a cost of "
+                f"{money(details.break_even_cost[at])}."
+            )
+            yield from self._offer(at)
+        single, sure = "single " * self.policy_leads, chance(decision.prob_best[self.best])
+        yield f"The chance that {words[self.best]} is the best {single}action is {sure}."
+        if outcome.course:
+            yield from self._in_time(outcome.course)
+        if outcome.waiting and not (self.policy_leads and outcome.waiting.verdict == "act"):
+            yield self._act_or_wait(outcome.waiting.over(self._scale))
+        if outcome.narrowing:
+            yield outcome.narrowing.sentence
+        yield self._regrets()
+        if outcome.simulated:
+            yield f"The simulation's standard error is {money(decision.error * self._scale, 1)}."
+        yield from self._turning()
+
+    def _offer(self, arm: int) -> Iterator[str]:
+        """How deep an arm's discount or voucher could be."""
+        campaign, details, action = self.outcome.campaign, self.outcome.details, self.words[arm]
+        if campaign.has_own_margins and campaign.margin[arm] != campaign.margin[0]:
+            least = details.break_even_margin[arm]
+            room = campaign.margin[0] - least
+            depth = (
+                f"it can give away up to {percent(room)} of its revenue"
+                if room > 0
+                else "no discount pays"
+            )
+            yield (
+                f"At these sales, {action} breaks even at a margin of {percent(least)}, and has "
+                f"{percent(campaign.margin[arm])}. So {depth}."
+            )
+        if details.break_even_order_cost is not None and campaign.order_cost[arm]:
+            most, now = self.money.told_apart(
+                details.break_even_order_cost[arm], campaign.order_cost[arm]
+            )
+            yield f"At these sales, {action} breaks even at a cost per order of {most}, and has {now}."
+        columns = zip(self.outcome.cost_columns, details.break_even_prices, strict=True)
+        for at, (name, prices) in enumerate(columns):
+            now = campaign.outlays.price[at]
+            if prices[arm] > 0 and now == 1:
+                yield f"It would break even with {money(prices[arm])} times the cost in {quoted(name)}."
+            elif prices[arm] > 0:
+                most, now = self.money.told_apart(prices[arm], now)
+                yield f"It would break even if each {quoted(name)} cost {most}, and not {now}."
+
+    def _regrets(self) -> str:
+        regret, scale = self.outcome.decision.regret, self._scale
+        losses = [
+            f"{self.money.loss(regret[at] * scale, regret.max() * scale)} for {self.words[at]}"
+            for at in np.argsort(regret, kind="stable")
+        ]
+        return (
+            f"Against knowing the truth, the expected loss {self._unit} (the regret) is "
+            f"{', '.join(losses[:-1])} and {losses[-1]}."
+        )
+
+    def _turning(self) -> Iterator[str]:
+        outcome, words, arm = self.outcome, self.words, self.outcome.contender
+        turning, cost = outcome.details.turning_cost[arm], outcome.campaign.cost[arm]
+        if self.best or turning > 0 or cost < 0:
+            turn, now = self.money.told_apart(turning, cost)
+            yield (
+                f"The decision turns to {words[outcome.runner_up]} if the cost of {words[arm]} "
+                f"{'rises above' if self.best else 'falls below'} {turn}; it is {now} now."
+            )
+        else:
+            yield f"Even at no cost per customer, {words[arm]} would not do better."
+        if outcome.strongest_input is not None:
+            name, elasticity = outcome.strongest_input
+            yield (
+                f"The input that matters most is the {name}: raising it by 1% "
+                f"{'raises' if elasticity > 0 else 'lowers'} the regret of {words[outcome.action_to_watch]} "
+                f"by {percent(float(f'{abs(elasticity):.2g}') / 100)}."
+            )
+
+    def _lasting(self, course: Course) -> str:
+        """How much of the early lead is expected to last."""
+        arm, words, money = self.outcome.contender, self.words, self.money
+        reached, window = course.seen.reached, course.window.days
+        lead = course.path.mean[arm, reached - 1] - course.path.mean[0, reached - 1]
+        if lead == 0:
+            return f"After {counted(reached, 'day')}, {words[arm]} and {words[0]} are level in revenue."
+        revenue = self.outcome.details.revenue
+        kept = (revenue[arm] - revenue[0]) / lead
+        if kept < 0.005:
+            fate = f"None of that is expected to last to day {window}"
+        elif kept > 1.005:
+            grown = money(kept * abs(lead))
+            fate = f"All of that is expected to last, and to grow to {grown} by day {window}"
+        else:
+            fate = f"About {kept:.0%} of that is expected to last to day {window}"
+        ahead, behind = (words[arm], words[0]) if lead > 0 else (words[0], words[arm])
+        return (
+            f"After {counted(reached, 'day')}, {ahead} leads {behind} by {money(abs(lead))} in revenue per "
+            f"customer. {fate}."
+        )
+
+    def _in_time(self, course: Course) -> Iterator[str]:
+        days = f"The figures are for {counted(course.days_covered, 'day')} from each customer's assignment"
+        if course.is_forecast:
+            yield f"{days}, and those after day {course.seen.reached} are forecast."
+            yield self._lasting(course)
+        elif may_be_sooner(self.outcome.checks):
+            yield f"{days}. The arms' sales differ in timing, so this may not last: judge by a longer window."
+        else:
+            yield f"{days}. They do not say how much of a lead lasts beyond that."
+
+    def _act_or_wait(self, waiting: Waiting) -> str:
+        at_stake = self.outcome.decision.regret.max() * self._scale
+        now, after_week, at_end = (self.money.loss(regret, at_stake) for regret in waiting[2:])
+        advice = (
+            "Wait if you can" if waiting.verdict == "wait" else "Act now, as waiting gains little"
+        )
+        week = f"{after_week} after a further week, and " if waiting.days_left > WEEK else ""
+        return (
+            f"{advice}: the regret {self._unit} is {now} now, and is expected to be {week}{at_end} when the "
+            f"last window ends, in {counted(waiting.days_left, 'day')}."
+        )

@@ -14,7 +14,7 @@ from jaxregret.model.records import Campaign
 
 
 def plain(value: Any) -> Any:
-    """Records as dictionaries, without the optional fields that are None. Infinity becomes None."""
+    """Records as dictionaries, without the optional fields that are None. What is not finite becomes None."""
     if hasattr(value, "_fields"):
         optional = value._field_defaults
         value = {
@@ -24,7 +24,7 @@ def plain(value: Any) -> Any:
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    return None if value == math.inf else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _prior(campaign: Campaign, names: Sequence[str]) -> dict[str, Any]:
@@ -61,12 +61,34 @@ def detailed(outcome: Outcome, slopes: Slopes) -> dict[str, Any]:
             for at, name in enumerate(arm_names)
         }
 
+    def by_column(values: Sequence[Any]) -> dict[str, Any]:
+        return dict(zip(outcome.cost_columns, values, strict=True))
+
     def of_regret(action: int) -> dict[str, Any]:
-        key = "unit_cost" if is_pair else "cost"
-        costs = {key: of_treatments(slopes.cost[action])}
-        if slopes.cost_sd is not None:
-            costs[f"{key}_sd"] = of_treatments(slopes.cost_sd[action])
-        return costs | {name: slopes.shared[name][action].item() for name in outcome.free_inputs}
+        found = {}
+        for stem, values in slopes.by_arm.items():
+            if is_pair and stem in ("cost", "cost_sd"):
+                found[f"unit_{stem}"] = values[action, 1].item()
+            elif is_pair:
+                found |= {
+                    f"{stem}_{side}": x
+                    for side, x in zip(arm_names, values[action].tolist(), strict=True)
+                }
+            else:
+                found["own_margin" if stem == "margin" else stem] = actions.keyed(
+                    values[action].tolist()
+                )
+        if slopes.by_column:
+            found["cost_column"] = by_column([own[action].item() for own in slopes.by_column])
+        return found | {name: slopes.shared[name][action].item() for name in outcome.free_inputs}
+
+    ties = {"break_even_margin": of_treatments(details.break_even_margin)}
+    if details.break_even_order_cost is not None:
+        ties["break_even_order_cost"] = of_treatments(details.break_even_order_cost)
+    if details.break_even_prices:
+        ties["break_even_cost_column"] = by_column(
+            list(map(of_treatments, details.break_even_prices))
+        )
 
     def in_time(course: Course) -> dict[str, Any]:
         gains, sds = outcome.gain_by_day(course)
@@ -93,10 +115,12 @@ def detailed(outcome: Outcome, slopes: Slopes) -> dict[str, Any]:
         "prob_best": actions.keyed(decision.prob_best.tolist()),
         "break_even_cost": of_treatments(details.break_even_cost),
         **({} if is_pair else {"turning_cost": of_treatments(details.turning_cost)}),
+        **plain(ties),
         "error": decision.error.item(),
         "posterior": by_arm(post._asdict() | means),
         "sensitivity": actions.keyed(map(of_regret, range(len(arm_names)))),
         "arms": by_arm(counts._asdict()),
+        "metrics": plain(dict(zip(arm_names, outcome.metrics, strict=True))),
         "prior": _prior(campaign, arm_names),
         **(in_time(outcome.course) if outcome.course else {}),
         **({"covariates": plain(outcome.narrowing)} if outcome.narrowing else {}),

@@ -4,32 +4,35 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jinja2
+import numpy as np
 from markupsafe import Markup
 
 from jaxregret import __version__
-from jaxregret.errors import chance
+from jaxregret.errors import chance, money
 from jaxregret.model.conjugate import mean_price
 from jaxregret.model.observed import Prices
-from jaxregret.model.outcome import Outcome, Sizing, may_be_sooner
-from jaxregret.report import decision_charts, explain
+from jaxregret.model.outcome import Sizing
+from jaxregret.report import decision_charts
 from jaxregret.report.drawing import Drawing, render
+from jaxregret.report.explain import Explanation
+from jaxregret.report.figures import change, percent
+from jaxregret.report.policy_words import action_of, by_worth, recipients
 
 _MOST_PRICE_CHARTS = 6
 
 
 class Contents(NamedTuple):
-    """What a report shows besides the outcome. The last four may be absent."""
+    """What a report shows besides its sentences. The last three may be absent."""
 
     title: str
     notes: Sequence[str]
     drawings: Mapping[str, Drawing]
     prices: Sequence[Prices | None] | None
-    audience: float | None
     sizing: Sizing | None
-    segments: Sequence[dict[str, Any]]
+    verdict: str | None
 
 
 def _svg(drawing: Drawing) -> Markup:
@@ -44,16 +47,20 @@ def _template() -> jinja2.Template:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {
-        "money": explain.money,
+        "money": money,
+        "percent": percent,
+        "change": change,
         "chance": chance,
         "count": "{:,.0f}".format,
-        "figure": "{:,.6g}".format,
+        "figure": lambda value: np.format_float_positional(value, 6, fractional=False, trim="-"),
     }
     return environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
 
 
-def page(outcome: Outcome, contents: Contents) -> str:
+def page(explanation: Explanation, contents: Contents) -> str:
     """The page's HTML."""
+    outcome, policy = explanation.outcome, explanation.policy
+    names = decision_charts.shown_names(outcome)
     post, arms = outcome.details.posterior, len(outcome.actions.names)
 
     def price_chart(arm: int) -> Markup:
@@ -67,13 +74,19 @@ def page(outcome: Outcome, contents: Contents) -> str:
     return _template().render(
         contents._asdict(),
         outcome=outcome,
-        may_be_sooner=may_be_sooner(outcome.checks),
+        told=explanation,
+        percent=percent,
+        money=explanation.money,
+        words=explanation.words,
+        names=names,
+        parts=[(part, action_of(part, names)) for part in by_worth(policy)] if policy else [],
+        recipients=list(recipients(policy, explanation.words)) if policy else [],
+        is_adjusted=not np.allclose(outcome.arms, outcome.campaign.arms),
         read_back=outcome.reading.sentences() if outcome.reading else [],
-        names=decision_charts.shown_names(outcome),
-        prior_names=post._fields,
-        words=explain.action_words(outcome),
-        sentences=explain.sentences(outcome, contents.audience),
         charts={name: _svg(drawing) for name, drawing in contents.drawings.items()},
-        price_charts=[price_chart(arm) for arm in range(min(arms, _MOST_PRICE_CHARTS))],
+        price_charts=[
+            price_chart(arm)
+            for arm in range(0 if outcome.has_one_price else min(arms, _MOST_PRICE_CHARTS))
+        ],
         version=__version__,
     )

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxregret.model.arrays import HostArray
+from jaxregret.model.budget import Funded
 from jaxregret.model.columns import Coded, Columns, beside
 from jaxregret.model.experiment import Experiment
 from jaxregret.model.observed import Actions, Observed
 from jaxregret.model.outcome import Details, Outcome, Slopes, WorstCase
+from jaxregret.model.policy import TargetRule
 from jaxregret.model.records import Decision, Status
 
 Named = dict[Any, Any]  # Columns by their name, or by its parts.
@@ -43,7 +45,8 @@ def unanswered(experiment: Experiment, status: HostArray, campaign: HostArray) -
     return (status != Status.OK) | np.isin(campaign, list(experiment.faults))
 
 
-def _reason(experiment: Experiment, campaign: int, status: int) -> str:
+def reason(experiment: Experiment, campaign: int, status: int) -> str:
+    """Why a campaign has no answer."""
     return " ".join(experiment.faults.get(campaign, ())) or Status(status).message
 
 
@@ -61,7 +64,7 @@ def piece(
     # One reason serves all of a campaign's rows that share a status.
     causes, codes = np.unique(campaign[bad] * len(Status) + status[bad], return_inverse=True)
     reasons = [
-        f"row {observed.rows[at]}: {_reason(experiment, at, code)}"
+        f"row {observed.rows[at]}: {reason(experiment, at, code)}"
         for at, code in (divmod(cause, len(Status)) for cause in causes.tolist())
     ]
     statuses = np.zeros(len(status), np.int32)
@@ -125,21 +128,30 @@ def detail_columns(
         "gain_low": details.gain_interval[..., 0],
         "gain_high": details.gain_interval[..., 1],
         "break_even_cost": details.break_even_cost,
+        "break_even_margin": details.break_even_margin,
     }
+    if details.break_even_order_cost is not None:
+        figures["break_even_order_cost"] = details.break_even_order_cost
+    cost_columns = experiment.observed.cost_columns
+    for name, prices in zip(cost_columns, details.break_even_prices, strict=True):
+        figures[f"break_even_cost_column_{name}"] = prices
     slopes: Named = {name: values for name, values in found.shared.items() if name != "rate_shape"}
     slopes["rate_shape"] = np.where(
         experiment.shape_follows[:, None], np.nan, found.shared["rate_shape"]
     )
-    by_sd = np.full_like(found.cost, np.nan) if found.cost_sd is None else found.cost_sd
+    by_arm = dict(found.by_arm)
+    by_arm.setdefault("cost_sd", np.full_like(by_arm["cost"], np.nan))
     columns: Named = {}
     if actions.is_pair:
         columns = {name: values[:, 1] for name, values in figures.items()}
-        slopes = {"unit_cost": found.cost[..., 1], "unit_cost_sd": by_sd[..., 1]} | slopes
+        slopes = {f"unit_{stem}": by_arm.pop(stem)[..., 1] for stem in ("cost", "cost_sd")} | slopes
     else:
         for name, values in (figures | {"turning_cost": details.turning_cost}).items():
             columns |= by_action(actions, name, values)
-        for stem, values in (("cost", found.cost), ("cost_sd", by_sd)):
-            slopes |= {(stem, name): values[..., at] for at, name in enumerate(actions.names)}
+    for stem, values in by_arm.items():
+        slopes |= {(stem, name): values[..., at] for at, name in enumerate(actions.arm_names)}
+    for name, values in zip(cost_columns, found.by_column, strict=True):
+        slopes["cost_column", name] = values
     columns["error"] = decision.error
     for name, values in slopes.items():
         columns |= by_action(
@@ -207,26 +219,32 @@ def action_columns(outcome: Outcome) -> Columns:
     }
 
 
-def segment_rows(experiment: Experiment, decision: Decision) -> list[dict[str, Any]]:
-    """What a page shows of each segment."""
-    labels, arms, profit = (
-        experiment.observed.labels,
-        experiment.observed.real,
-        decision.expected_profit,
-    )
-    bad = unanswered(experiment, decision.status, np.arange(len(profit)))
-    return [
-        {
-            "label": ", ".join(
-                f"{name}: {values[at] or '(empty)'}" for name, values in labels.items()
-            ),
-            "customers": arms.customers[at].sum(),
-            "buyers": arms.buyers[at].sum(),
-            "fault": _reason(experiment, at, decision.status[at]) if bad[at] else None,
-            "best": best,
-            "gain": profit[at, 1:].max() - profit[at, 0],
-            "chance": decision.prob_best[at, best],
-            "regret": decision.regret[at, best],
-        }
-        for at, best in enumerate(decision.best)
-    ]
+def budget_columns(actions: Actions, funded: Funded) -> Named:
+    """The columns that a budget adds."""
+    shares, gain, spend, audience, use = funded
+    return {
+        "audience": audience,
+        "action": Coded(funded.actions, actions.names),
+        **by_action(actions, "share", shares),
+        "spend": audience * np.sum(shares * spend, axis=1),
+        "total_gain": audience * np.sum(shares * gain, axis=1),
+        "marginal_value": np.full(len(audience), use.marginal_value),
+    }
+
+
+def rule_columns(rules: Sequence[TargetRule]) -> Columns:
+    """A row a rule."""
+    figures = np.array([[rule.share, rule.gain, *rule.interval, rule.regret] for rule in rules])
+    return {
+        "rule": [rule.rule for rule in rules],
+        "action": [rule.action for rule in rules],
+        **dict(zip(("share", "gain", "gain_low", "gain_high", "regret"), figures.T, strict=True)),
+    }
+
+
+def listed_piece(passed: Columns, own: Columns, faults: Mapping[int, str]) -> Piece:
+    """Rows of a list with their actions, or with the reason why they have none."""
+    codes, texts = own["status"]
+    codes[list(faults)] = len(texts) + np.arange(len(faults))
+    columns = {**beside(passed, own), **own, "status": Coded(codes, [*texts, *faults.values()])}
+    return Piece(columns, len(codes), len(faults), ())

@@ -4,22 +4,32 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxregret.errors import money
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.settings import Axis
 from jaxregret.report.drawing import GREY, Axes, Drawing, legend, line_style, plain_log_ticks, short
-from jaxregret.report.explain import money
 
 
-def _label(axis: Axis) -> str:
-    is_cost = axis.name.startswith(("cost", "unit_cost"))
-    return short(axis.name) + (" (money per customer)" if is_cost else "")
+def _label(axis: Axis, currency: str) -> str:
+    is_cost = axis.name.startswith(("cost:", "cost of", "unit_cost"))
+    return short(axis.name) + (f" ({currency} per customer)" if is_cost else "")
 
 
 def sweep_chart(
-    axes: Sequence[Axis], regret: HostArray, actions: Sequence[str], *, is_mean: bool
+    axes: Sequence[Axis],
+    regret: HostArray,
+    actions: Sequence[str],
+    *,
+    is_mean: bool,
+    currency: str = "money",
 ) -> Drawing:
     """Curves over one axis, or a map of two."""
-    unit = "regret per customer,\nmean of campaigns" if is_mean else "regret (money per customer)"
+    unit = (
+        "regret per customer,\nmean of campaigns"
+        if is_mean
+        else f"regret ({currency} per customer)"
+    )
+    axes = [axis._replace(name=_label(axis, currency)) for axis in axes]
     if len(axes) == 1:
         return lambda plot: regret_curves(plot, axes[0], regret, actions, unit)
     return lambda plot: regret_map(plot, axes[0], axes[1], regret, actions, unit)
@@ -49,9 +59,7 @@ def regret_curves(
             va="top",
             color=GREY,
         )
-    axes.set(
-        xlabel=_label(axis), ylabel=unit, xscale="log" if axis.log else "linear", ylim=(0, None)
-    )
+    axes.set(xlabel=axis.name, ylabel=unit, xscale="log" if axis.log else "linear", ylim=(0, None))
     if axis.log:
         plain_log_ticks(axes.xaxis)
     legend(axes)
@@ -78,7 +86,7 @@ def regret_map(
         side = "left" if along < 0.2 else "right" if along > 0.8 else "center"
         box = {"facecolor": "white", "edgecolor": GREY, "boxstyle": "round"}
         axes.text(x[column], y[row], short(action), ha=side, va="center", bbox=box)
-    axes.set(xlabel=_label(across), ylabel=_label(up))
+    axes.set(xlabel=across.name, ylabel=up.name)
     for axis, scale, ticks in (
         (across, axes.set_xscale, axes.xaxis),
         (up, axes.set_yscale, axes.yaxis),

@@ -50,6 +50,14 @@ CASES = {
     f"{CUSTOMERS} {FLAGS} --by region": lambda: jr.analyze(
         given(CUSTOMERS), **MONEY, by="region"
     ).to_dicts(),
+    f"{CUSTOMERS} {FLAGS} --by region --budget 300 --explain --currency EUR": lambda: jr.analyze(
+        given(CUSTOMERS), **MONEY, by="region", budget=300
+    ).explain(currency="EUR"),
+    "target mailing.csv --features recency,history,channel --cost 0.5 --budget 900": lambda: (
+        jr.target(
+            given("mailing.csv"), features=["recency", "history", "channel"], cost=0.5, budget=900
+        ).to_dict()
+    ),
     f"size {HILLSTROM} --audience 1e6": lambda: jr.analyze(HILLSTROM).size(1e6).to_dict(),
     "size --audience 1e5 --mean 19,29 --prior-sd 20 --sd 90": lambda: jr.size_first_test(
         1e5, mean=(19, 29), prior_sd=20, sd=90
@@ -116,7 +124,8 @@ def test_every_option_is_a_keyword():
         "batch": [jr.analyze_batch],
         "sweep": [jr.analyze_sweep],
         "size": [jr.analyze, jr.Result.size, jr.size_first_test],
-        "report": [jr.analyze, jr.Result.report],
+        "report": [jr.analyze, jr.target, jr.Result.report],
+        "target": [jr.target, jr.Targeting.explain],
         "priors": [jr.learn_priors],
         "plan": [jr.plan],
         "cost": [jr.forecast_cost],

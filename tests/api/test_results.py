@@ -278,7 +278,8 @@ def test_the_explained_slope_is_the_derivative_where_a_regret_bends_sharply(
     result = jr.analyze(test)
     slope = result.to_dict()["sensitivity"][result.best_action][name]
     elasticity = abs(slope * test[name] / result.regret[result.best_action])
-    [shown] = re.findall(rf"most is {name}: .* by ([\d,.]+)%", result.explain())
+    words = {"unit_cost": "cost of sending", "alpha_price": "evenness of order values"}[name]
+    [shown] = re.findall(rf"most is the {words}: .* by ([\d,.]+)%", result.explain())
     assert float(shown.replace(",", "")) == float(f"{elasticity:.2g}")
 
 

@@ -210,7 +210,7 @@ def test_checks(run, write, given, options, fired):
     result = run(write(given), "--details", *options)
     assert [check["check"] for check in result.json["checks"]] == fired
     assert result.err.count("check: ") == len(fired)
-    assert ("p = 2e-09" in result.err) == ("split" in fired)
+    assert ("once in 500,000,000 tests" in result.err) == ("split" in fired)
 
 
 def test_the_schema_accepts_the_examples_and_refuses_faults(run):

@@ -89,7 +89,7 @@ def test_totals_without_the_spread_give_the_chance_at_other_shapes(run, write, f
         )
         assert row[key] == pytest.approx(np.mean(test > control), abs=0.002)
     assert row["checks"] == "assumed_spread"
-    assert f"{row['prob_at_shape_0.25']:.0%} at a shape of 0.25" in run(path).err
+    assert f"{row['prob_at_shape_0.25']:.0%} if they vary by 200%" in run(path).err
 
 
 def test_the_price_of_a_conversion_decides(run, write):

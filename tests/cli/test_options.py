@@ -8,6 +8,7 @@ from copy import deepcopy
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from jaxregret.caller import caller
@@ -22,10 +23,17 @@ pytestmark = pytest.mark.usefixtures("small_tables")
 DECIDING = {
     "--cost": "0.2",
     "--margin": "0.5",
+    "--order-cost": "0.5",
+    "--cost-column": "profit",
+    "--budget": "5",
+    "--features": "region",
+    "--apply": "many.csv",
+    "--title": "Spring",
+    "--currency": "EUR",
     "--priors": "priors.json",
     "--set": [
         f"{key}=3"
-        for key in "unit_cost margin alpha beta alpha_price beta_price rate_shape".split()
+        for key in "unit_cost order_cost margin alpha beta alpha_price beta_price rate_shape".split()
     ]
     + ["unit_cost_sd=0.1"],
     "--price": "70",
@@ -116,6 +124,7 @@ LINES = [
     "size --audience 1000 --mean 0.5 --prior-sd 0.1 --sd 2",
     "size --audience 1000 --priors other_priors.json",
     *(f"report {name} -o -" for name in TESTS),
+    "target many.csv --features cell_two",
     "priors history.csv",
     "plan model.json",
     "plan log.csv --paths",
@@ -186,6 +195,7 @@ def inputs(write, tmp_path, monkeypatch, open_once):
         rows, columns=["arm", "cell_two", "spend", "profit", "household", "region"]
     )
     frame.to_csv("customers.csv", index=False)
+    pd.concat([frame] * 3).assign(household=np.arange(180) % 173).to_csv("many.csv", index=False)
     frame.to_parquet("customers.parquet")
     frame.to_excel("customers.xlsx", index=False)
     write("".join((examples / "campaigns.csv").read_text().splitlines(True)[:2]), "campaigns.csv")

@@ -91,4 +91,5 @@ def test_the_split_alarm_uses_the_chi_squared_law(arms):
 
     customers = np.full(arms, 1000.0) + np.eye(arms)[0] * 250
     [check] = checks.split(customers, np.ones(arms))
-    assert f"p = {stats.chisquare(customers).pvalue:.1g}" in check.message
+    tests = float(f"{1 / stats.chisquare(customers).pvalue:.1g}")
+    assert f"once in {tests:,.0f} tests" in check.message

@@ -12,7 +12,8 @@ from jaxregret.analysis.sizing import size_test
 from jaxregret.batch.campaigns import as_campaigns, take
 from jaxregret.decision.drift import comparable_sizes
 from jaxregret.decision.preposterior import net_value, value_of_sample
-from jaxregret.model.conjugate import expected_profit, mean_revenue, update
+from jaxregret.model.conjugate import mean_revenue, update
+from jaxregret.model.offers import expected_profit
 from tests.compiling import no_compiling
 from tests.decision.plain import COST, PRIOR, THREE, draw
 from tests.reference.cases import HILLSTROM

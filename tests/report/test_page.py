@@ -4,8 +4,10 @@ import re
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
+import jaxregret as jr
 from tests.conftest import ROOT
 
 pytest.importorskip("matplotlib")
@@ -17,6 +19,7 @@ FRAME = """<iframe src="report.html" style="width: WIDTHpx; height: 900px; borde
   document.getElementById('found').textContent = JSON.stringify({
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     charts: [...page.querySelectorAll('svg')].map(chart => chart.getBoundingClientRect().width),
+    tables: [...page.querySelectorAll('.scroll')].map(box => box.scrollWidth - box.clientWidth),
     scripts: page.scripts.length,
     headline: page.querySelector('h1').textContent.includes('<script>'),
   })"></iframe><pre id="found"></pre>"""
@@ -30,7 +33,18 @@ def page(run, write, tmp_path):
         .replace("offer", '"' + HOSTILE.replace('"', '""') + '"')
     )
     assert (
-        run("report", write(table, "test.csv"), "--cost", 0.1, "-o", tmp_path / "report.html").code
+        run(
+            "report",
+            write(table, "test.csv"),
+            "--cost",
+            0.1,
+            "--title",
+            HOSTILE,
+            "--currency",
+            "<i>",
+            "-o",
+            tmp_path / "report.html",
+        ).code
         == 0
     )
     return tmp_path / "report.html"
@@ -41,6 +55,9 @@ def test_the_page_is_self_contained_names_stay_text_and_nothing_overflows(page, 
     assert "<script" not in html
     assert not re.search(r"""(src|href)=["'](?!#)|url\((?!#)""", html)
     assert html.count("<svg") == 6
+    assert "<i>" not in html
+    text = re.sub(r"<[^>]*>", " ", html[html.index("<body") : html.index("<h2>Appendix")])
+    assert not re.search(r"alpha|beta|rate_shape|\de-\d|numerical", text)
     for width in (375, 1200):
         check_in_chromium(write, tmp_path, width)
 
@@ -65,4 +82,34 @@ def check_in_chromium(write, tmp_path, width):
     ).stdout
     found = json.loads(re.search(r'<pre id="found">(.*)</pre>', dom)[1])
     assert (found["overflow"], found["scripts"], found["headline"]) == (0, 0, True)
+    assert found["tables"][:2] == [0, 0]
     assert all(300 < chart <= width for chart in found["charts"])
+
+
+@pytest.mark.parametrize(("name", "has_boxes"), [("Größe ½", False), ("優待", True)])
+def test_a_png_says_when_its_font_lacks_letters(run, write, tmp_path, name, has_boxes):
+    arms = [{"name": own, "n": 900, "conversions": [9] * 40} for own in ("control", name)]
+    line = "sweep", write({"arms": arms}), "--vary", "unit_cost=0,1", "--plot"
+    assert ("show as boxes" in run(*line, tmp_path / "chart.png").err) == has_boxes
+    assert "boxes" not in run(*line, tmp_path / "chart.svg").err
+
+
+def test_the_lifts_and_their_intervals_follow_the_usual_formulas():
+    """Katz's interval for a ratio of rates, and the delta method for a ratio of means."""
+    rng = np.random.default_rng(0)
+    prices = [rng.gamma(3, scale, count) for scale, count in ((20, 400), (26, 420))]
+    test = {"n_control": 9000, "n_test": 10_000, "unit_cost": 0}
+    result = jr.analyze(
+        test | {"conversions_control": list(prices[0]), "conversions_test": list(prices[1])}
+    )
+    rate, order, revenue, _ = result.metrics["send"]
+    of_rate = 1 / 400 - 1 / 9000 + 1 / 420 - 1 / 10_000
+    of_price = sum(own.var() / own.mean() ** 2 / len(own) for own in prices)
+    for metric, ratio, variance in (
+        (rate, 0.042 / (400 / 9000), of_rate),
+        (order, prices[1].mean() / prices[0].mean(), of_price),
+        (revenue, 0.9 * prices[1].sum() / prices[0].sum(), of_rate + of_price),
+    ):
+        ends = ratio * np.exp(np.array([-1.96, 1.96]) * variance**0.5) - 1
+        assert [metric.lift, *metric.interval] == pytest.approx([ratio - 1, *ends], abs=0.003)
+    assert "That comes from larger orders" in result.explain()

@@ -121,8 +121,14 @@ def assign(table: Table, orders: Table | None, layout: Layout) -> tuple[Roles, R
         )
     else:
         _stray(sales, ["id", "order_id", "customers", "cap"], "rows of totals")
-    if (people.count is not None or layout.customers) and any(layout.covariate):
-        people.questions.append(f"{option('covariate')} needs a row for every customer.")
+        if layout.cost_column:
+            sales.questions.append(
+                f"{option('cost_column')} needs rows of customers or orders, as totals do not show how "
+                f"costs vary. Give each arm's mean with {option('cost')} or {option('order_cost')}."
+            )
+    for keyword in ("covariate", "features"):
+        if (people.count is not None or layout.customers) and any(getattr(layout, keyword)):
+            people.questions.append(f"{option(keyword)} needs a row for every customer.")
     if layout.customers:
         _stray(
             people,

@@ -9,6 +9,7 @@ from jaxregret.files.exports.layout import Layout, Pricing
 from jaxregret.files.exports.rows import Rows
 from jaxregret.files.exports.timeline import Timeline
 from jaxregret.model.course import Window
+from jaxregret.model.customers import Feature
 from jaxregret.model.readback import LeftOut
 
 
@@ -33,6 +34,15 @@ class Covariate(NamedTuple):
     is_category: bool
 
 
+class CostColumn(NamedTuple):
+    """A column of what customers cost, at a `price` for each unit. `key` names it in SQL."""
+
+    name: str
+    key: str
+    price: float
+    of_orders: bool
+
+
 @dataclass
 class Export:
     """`people` says who is in which arm, and `sales` what they bought. Often they are one table.
@@ -44,7 +54,8 @@ class Export:
         period: The column whose periods are kept apart.
         dates: The columns for `assigned_at` and `ordered_at`.
         covariates: The columns that the user vouches for.
-        timeline: The customers and their orders one by one, where there are dates or covariates.
+        features: Those to target by, under their keys in SQL.
+        timeline: The customers and their orders one by one, where more than totals is needed.
         window: The days that count, where every customer and order has a date.
         differed_before: Whether the arms' earlier spend differs far beyond chance.
         unconverted: The rows that have an amount, such as a price, but say that nothing was bought.
@@ -63,6 +74,8 @@ class Export:
     period: int | None = None
     dates: dict[str, DateColumn] = field(default_factory=dict)
     covariates: list[Covariate] = field(default_factory=list)
+    features: dict[str, Feature] = field(default_factory=dict)
+    cost_columns: list[CostColumn] = field(default_factory=list)
     timeline: Timeline | None = None
     window: Window | None = None
     differed_before: bool = False

@@ -24,6 +24,7 @@ class Group(NamedTuple):
     """The customers of one segment and stratum who were seen in one set of arms.
 
     Attributes:
+        orders: Those of the buyers.
         idle: Those with no amount at all, who have `idle_rows`.
         negative: Those whose amounts add up to less than 0.
         unpaid: The revenue of sales that do not count, which `unpaid_buyers` had.
@@ -39,6 +40,7 @@ class Group(NamedTuple):
     buyers: float
     revenue: float
     squares: float | None
+    orders: float
     idle: float
     idle_rows: float
     negative: int
@@ -101,7 +103,7 @@ class Grouping:
         return Prices(*found.fetchnumpy().values())
 
     def _by_row(self, condition: str) -> str:
-        return f"""SELECT customer, arms, segment, stratum, 1 AS rows, paid AS amount, unpaid,
+        return f"""SELECT customer, arms, segment, stratum, 1 AS rows, paid AS amount, unpaid, 1 AS orders,
             paid = 0 AND unpaid = 0 AS idle FROM ({all_sales(self._tables)}) WHERE {condition}"""
 
     def _by_id(self) -> str:
@@ -134,7 +136,7 @@ class Grouping:
             SELECT arms, segment, stratum, {PRICE_STEP if caller().may_report else "NULL"} AS price_step,
                 sum(rows) AS rows, count(*) AS customers, count_if(amount > 0) AS buyers,
                 sum(amount) AS revenue, sum(amount * amount) AS squares, count_if(idle) AS idle,
-                sum(if(idle, rows, 0)) AS idle_rows,
+                sum(if(idle, rows, 0)) AS idle_rows, sum(if(amount > 0, orders, 0)) AS orders,
                 count_if(amount < 0) AS negative, count_if(unpaid > 0) AS unpaid_buyers,
                 sum(unpaid) AS unpaid, count_if(above > 0) AS capped, sum(above) AS removed,
                 max(amount) AS largest, max(rows) AS most_rows,
@@ -158,7 +160,7 @@ def _from_tally(rows: Rows) -> str:
     return f"""
         SELECT arms, segment, stratum, price_step + round({STEPS_PER_LOG} * ln(rate)) AS price_step,
             rows, customers, if(is_unpaid, 0, buyers) AS buyers, revenue * paid AS revenue,
-            squares * paid * paid AS squares,
+            squares * paid * paid AS squares, if(is_unpaid, 0, buyers) AS orders,
             {idle} AS idle, {idle} AS idle_rows, if(is_unpaid, 0, refunds) AS negative,
             if(is_unpaid, buyers, refunded_rows) AS unpaid_buyers,
             revenue * (rate - paid) + refunded * rate AS unpaid,

@@ -59,6 +59,8 @@ class Layout:
     as_of: date | None = None
     window: int | None = None
     covariate: Sequence[str] = ()
+    features: Sequence[str] = ()
+    cost_column: Mapping[str, float | None] = field(default_factory=dict)  # With their prices.
 
     @property
     def given(self) -> list[str]:

@@ -19,6 +19,7 @@ from jaxregret.model.ledger import Ledger, Sales
 # Orders of the last hours may be results that another clock has put too early.
 _HISTORY = Place.WEEK_BEFORE, Place.LONG_BEFORE
 _MOST_SLOTS = 20_000_000
+NO_WINDOW = Window(1, 0, is_given=False, is_common=True)  # All that counts is then as one day.
 
 
 class Codes(NamedTuple):
@@ -33,16 +34,12 @@ def uses_history(export: Export, timeline: Timeline) -> bool:
     return "" not in export.layout.covariate and bool(timeline.found.keys() & _HISTORY)
 
 
-def _fetch(timeline: Timeline, query: str) -> list[HostArray]:
-    return list(timeline.table.database.sql(query).fetchnumpy().values())
-
-
 def _sales(export: Export, timeline: Timeline) -> tuple[Sales, Sales, HostArray]:
     """Those that count, the earlier ones, and who bought too late. All name the customer's `who`."""
 
     def fetch(columns: str, condition: str) -> list[HostArray]:
-        return _fetch(
-            timeline, f"SELECT who::INTEGER, {columns} FROM {timeline.placed} WHERE {condition}"
+        return timeline.fetch(
+            f"SELECT who::INTEGER, {columns} FROM {timeline.placed} WHERE {condition}"
         )
 
     paid, has_history = "paid", uses_history(export, timeline)
@@ -69,8 +66,10 @@ def _among(timeline: Timeline, key: str, codes: Sequence[int]) -> str:
     return f" JOIN ({places}) USING ({key})"
 
 
-def _customers(export: Export, timeline: Timeline, codes: Codes, window: Window) -> list[HostArray]:
-    """Each customer's `who`, segment, cell, days lived and covariates."""
+def members(
+    export: Export, timeline: Timeline, codes: Codes, window: Window, keys: Sequence[str]
+) -> list[HostArray]:
+    """Each customer's `who`, segment, cell and days lived, and their values under these keys."""
     source, segment, lived = f"{timeline.entries} AS own", "0", str(window.days)
     cell = f"{np.argsort(export.order).tolist()}[bit_count((arms & {COMPARED}) - 1) + 1]"
     if export.layout.by:
@@ -82,8 +81,8 @@ def _customers(export: Export, timeline: Timeline, codes: Codes, window: Window)
         start = f"ceil({timeline.start('assigned_at')} / {DAY})"
         lived = f"least(greatest({window.end} - {start}, 0), {window.days})"
     columns = [f"({sql})::INTEGER" for sql in ("own.rowid", segment, cell, lived)]
-    columns += [f"coalesce({own.key}, 'NaN')" for own in export.covariates]
-    return _fetch(timeline, f"SELECT {', '.join(columns)} FROM {source} WHERE {timeline.is_member}")
+    columns += [f"coalesce({key}, 'NaN')" for key in keys]
+    return timeline.fetch(f"SELECT {', '.join(columns)} FROM {source} WHERE {timeline.is_member}")
 
 
 def _rows(
@@ -122,7 +121,7 @@ def ledger_of(
             f"The strata times the arms times the window's days are over the limit of {_MOST_SLOTS:,}. "
             f"Give wider {option('strata')}, or a shorter {option('window')}."
         )
-    who, *columns = _customers(export, timeline, codes, window)
+    who, *columns = members(export, timeline, codes, window, [own.key for own in export.covariates])
     drop(timeline.table.database, timeline.entries)
     sales, earlier, late = _sales(export, timeline)
     drop(timeline.table.database, timeline.placed)

@@ -1,7 +1,8 @@
 """The steps from an export's tables to what the test saw."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from jaxregret.files.exports.export import Export, Rule
 from jaxregret.files.exports.groups import Grouping
 from jaxregret.files.exports.layout import Layout, Pricing
 from jaxregret.files.exports.ledgers import Codes
+from jaxregret.files.exports.one_by_one import cost_sentences, customers_of
 from jaxregret.files.exports.reading_back import capping, read_back
 from jaxregret.files.exports.refining import Refined, refine
 from jaxregret.files.exports.rows import Rows
@@ -20,7 +22,8 @@ from jaxregret.files.exports.rules.rows import readable
 from jaxregret.files.tables.table import Table
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.observed import Actions, Observed, Prices
-from jaxregret.model.records import Arms
+from jaxregret.model.outlays import moments, outlays_of
+from jaxregret.model.records import Arms, Outlays
 from jaxregret.model.spread import FEWEST_ROWS, squares_at
 
 
@@ -84,6 +87,36 @@ def _totals(export: Export) -> tuple[Codes, HostArray, HostArray]:
     return codes, np.moveaxis(totals, -1, 0)[..., order], largest[:, order]
 
 
+def _orders(export: Export, codes: Codes, conversions: HostArray) -> HostArray:
+    """The buyers' orders, `[segments, arms]`. Where there are no amounts, those are the `conversions`."""
+    if export.is_conversions:
+        return conversions
+    orders, kept = np.zeros_like(conversions), export.kept
+    segments = np.searchsorted(codes.segments, [group.segment or 0 for group in kept])
+    np.add.at(
+        orders,
+        (segments, np.array([group.arm or 0 for group in kept])),
+        [group.orders for group in kept],
+    )
+    return orders[:, list(export.order)]
+
+
+def _per_buyer(orders: HostArray, buyers: HostArray) -> HostArray | None:
+    """None where nobody has more than one."""
+    if np.allclose(orders, buyers) or not buyers.any():
+        return None
+    return np.where(buyers > 0, orders / np.maximum(buyers, 1), orders.sum() / buyers.sum())
+
+
+def _outlays(export: Export, sums: HostArray, totals: HostArray) -> Outlays | None:
+    if not export.cost_columns:
+        return None
+    prices, of_orders = map(np.array, zip(*(own[2:] for own in export.cost_columns), strict=True))
+    return outlays_of(
+        sums, 1.0 * prices, of_orders, totals[2] / np.where(totals[0] > 0, totals[0], 1)
+    )
+
+
 def read_export(table: Table, sales: Table | None, layout: Layout, pricing: Pricing) -> Observed:
     """One campaign, or one a segment. `sales` is the table of orders, if they have their own."""
     export, grouping = _interpret(table, sales, layout, pricing)
@@ -118,12 +151,23 @@ def read_export(table: Table, sales: Table | None, layout: Layout, pricing: Pric
             )
     if grouping.cap is not None:
         export.steps.append(capping(export, grouping.cap))
+    sums, customers = None, None
+    if export.timeline and (export.cost_columns or export.features):
+        everyone, customers = customers_of(export, export.timeline, codes, grouping.cap, price)
+        sums = moments(everyone, totals.shape[1:])
+        sums[..., 0, 0] = totals[0]  # With those who have no row.
+        export.steps += cost_sentences(export, names, sums)
     whole, segments = refine(export, totals, codes, grouping.cap, price)
     reading = read_back(export, names, totals, price)
     has_spread = export.is_conversions or roles.count is None or roles.squares is not None
 
-    def observed(refined: Refined, counts: HostArray, largest: HostArray) -> Observed:
-        used = refined.totals
+    orders = _orders(export, codes, totals[2].sum(axis=1) / price)
+
+    def observed(
+        refined: Refined, joined: Callable[[HostArray], HostArray], largest: HostArray
+    ) -> Observed:
+        """`joined` adds up the segments that make one campaign."""
+        used, counts = refined.totals, np.array([joined(own) for own in totals.sum(axis=2)])
         return Observed(
             Actions(names),
             Arms(*used[:3]),
@@ -138,6 +182,10 @@ def read_export(table: Table, sales: Table | None, layout: Layout, pricing: Pric
             prices=prices,
             reading=reading,
             counted=Arms(*counts[:3]),
+            orders=_per_buyer(joined(orders), counts[1]),
+            cost_columns=[column.name for column in export.cost_columns],
+            outlays=None if sums is None else _outlays(export, joined(sums), used),
+            customers=customers,
             unreadable=refined.faults,
             courses=refined.courses,
             narrowing=refined.narrowing,
@@ -146,8 +194,9 @@ def read_export(table: Table, sales: Table | None, layout: Layout, pricing: Pric
             spread_is_estimated=spread is not None,
         )
 
-    counts = totals.sum(axis=2)
-    test = observed(whole, counts.sum(axis=1, keepdims=True), largest.max(axis=0, keepdims=True))
+    test = observed(
+        whole, partial(np.sum, axis=0, keepdims=True), largest.max(axis=0, keepdims=True)
+    )
     if not layout.by:
         return test
     places = np.unravel_index(codes.segments, list(map(len, export.segments)))
@@ -155,5 +204,5 @@ def read_export(table: Table, sales: Table | None, layout: Layout, pricing: Pric
         table.names[column]: [values[at] for at in own.tolist()]
         for column, values, own in zip(export.people.roles.by, export.segments, places, strict=True)
     }
-    parts = observed(segments, counts, largest)
+    parts = observed(segments, np.asarray, largest)
     return replace(parts, labels=labels, whole=test, are_tests=export.are_tests)

@@ -8,7 +8,7 @@ import numpy as np
 from jaxregret.errors import counted, quoted
 from jaxregret.files.exports.adjusting import with_covariates
 from jaxregret.files.exports.export import Export
-from jaxregret.files.exports.ledgers import Codes, ledger_of, uses_history
+from jaxregret.files.exports.ledgers import NO_WINDOW, Codes, ledger_of, uses_history
 from jaxregret.model import strata
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.course import Course, Window, course_of
@@ -17,7 +17,6 @@ from jaxregret.model.observed import Fault
 from jaxregret.model.readback import Narrowing, covariates_named
 
 _TOO_EARLY = "It is too early: in some arm, nobody has had a whole day of the window."
-_NO_WINDOW = Window(1, 0, is_given=False, is_common=True)  # All that counts is then as one day.
 
 
 class Refined(NamedTuple):
@@ -103,7 +102,7 @@ def refine(
         export.window or export.covariates or uses_history(export, timeline)
     ):
         return Refined(plain), Refined(parts)
-    cap, window = 1 if export.is_flags else cap, export.window or _NO_WINDOW
+    cap, window = 1 if export.is_flags else cap, export.window or NO_WINDOW
     window = window if cap is None else window._replace(most=cap * price)
     ledger, used = with_covariates(export, *ledger_of(export, timeline, codes, window, cap, price))
     course = course_of(ledger, window)

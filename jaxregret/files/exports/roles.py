@@ -9,7 +9,8 @@ from re import Pattern
 from jaxregret.caller import option
 from jaxregret.errors import InputError
 from jaxregret.files.exports import vocabulary as words
-from jaxregret.files.exports.layout import Choice, Layout
+from jaxregret.files.exports.cuts import column_and_groups
+from jaxregret.files.exports.layout import Choice, Layout, apart
 from jaxregret.files.exports.sample import Sample
 from jaxregret.files.exports.vocabulary import fits
 from jaxregret.files.tables.table import Table, same_column, undecided
@@ -48,6 +49,7 @@ class Roles(Sample):
         self.questions: list[str] = []
         self.parts: dict[str, int] = {}
         self.by: list[int] = []
+        self.cuts: dict[int, int] = {}  # The number of groups, for those of them that are cut.
         self.tests: list[int] = []
         self.periods: list[int] = []
         self.statuses: list[int] = []
@@ -58,6 +60,8 @@ class Roles(Sample):
     def others(self) -> list[int]:
         """The columns that have no part yet."""
         named = [getattr(self.layout, keyword) for keyword in _NAMED]
+        # An event with a price may also say that a sale does not count, so it stays among them.
+        named += [name for name, price in self.layout.cost_column.items() if price in (None, 1, -1)]
         taken = {*self.parts.values(), *self.table.matching(filter(None, named))}
         return [at for at in range(len(self.cells)) if at not in taken]
 
@@ -90,10 +94,14 @@ class Roles(Sample):
 
     def find_arms(self) -> None:
         """Find who is in which arm, and in which segment and period."""
-        self.by = [at for at in map(self.given, self.layout.by) if at is not None]
+        for name, groups in (column_and_groups(self.table, text) for text in self.layout.by):
+            if (at := self.given(name)) is not None:
+                self.by.append(at)
+                self.cuts |= {at: groups} if groups else {}
         if len(set(self.by)) < len(self.by):
             raise InputError(f"{option('by')} names a column twice.")
-        candidates = [at for at in self.called(*words.ARM) if at not in self.by]
+        features = self.table.matching(apart(self.layout.features, self.table.names))
+        candidates = [at for at in self.called(*words.ARM) if at not in (*self.by, *features)]
         with_control = [
             at
             for at in candidates

@@ -6,9 +6,11 @@ The rules ask the tally what the table holds, and then say here what each label 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from jaxregret.caller import caller
+from jaxregret.caller import caller, option
+from jaxregret.errors import InputError, quoted
+from jaxregret.files.exports.cuts import Groups, cut
 from jaxregret.files.exports.roles import Roles
-from jaxregret.files.tables import dates, ids, numbers
+from jaxregret.files.tables import dates, features, ids, numbers
 from jaxregret.files.tables.labels import lookup
 from jaxregret.model.names import ANSWERS, MISSING, folded
 
@@ -46,6 +48,19 @@ class Sums(NamedTuple):
         return self.rows - self.sales - self.refunds
 
 
+class Carried(NamedTuple):
+    """SQL for a column's numbers, and the aggregates that join an order's lines and a customer's rows.
+
+    Without `over_rows` it stays with the orders. If it `is_money` of theirs, it shares their
+    currency, and an unpaid one has none.
+    """
+
+    sql: str
+    over_lines: str = "min"
+    over_rows: str | None = "min"
+    is_money: bool = False
+
+
 class Rows:
     """A table whose columns have their roles. `keys` names the labels by which it is tallied.
 
@@ -54,7 +69,8 @@ class Rows:
             and the `rate` of its currency. A sale that `is_unpaid` does not count. If it `is_undone`,
             neither do its order's repeats. A row that `takes_back` is a refund with a plus sign.
         times: SQL for a row's `assigned_at` and `ordered_at`, as `dates.moments_of` gives it.
-        covariates: SQL for each column from before the test, as a number.
+        carried: The covariates, features and cost columns, by their keys.
+        groups: The columns that are cut for segments.
         repeats: Where orders have several lines, the columns in which a repeated one is equal.
     """
 
@@ -63,7 +79,8 @@ class Rows:
         self.tally, self.lines = f"{self.table.cells}_tally", f"{self.table.cells}_lines"
         self.meanings = dict(_AT_FIRST)
         self.times = dict.fromkeys(["assigned_at", "ordered_at"], "NULL::DOUBLE")
-        self.covariates: dict[str, str] = {}
+        self.carried: dict[str, Carried] = {}
+        self.groups: dict[int, Groups] = {}
         self.has_lines, self.repeats = False, ""
         # Looking for empty rows reads every column, so it waits for a sign of them.
         self._filled = self.table.has_content if roles.arm is None else "true"
@@ -109,17 +126,27 @@ class Rows:
         ]
         return f"({' AND '.join(passes) or 'true'})"
 
+    @property
+    def decimal(self) -> str:
+        """The decimal mark for a column that does not show its own."""
+        return self.number_format.decimal or "."
+
+    def flags(self, column: int) -> str:
+        """SQL for a column of yes and no, or of counts."""
+        table = self.table
+        if table.types[column] == "BOOLEAN":
+            return f"c{column}::DOUBLE"
+        answer = lookup(table, f"lower({table.trimmed(column)})", ANSWERS, "DOUBLE")
+        return f"""CASE WHEN {table.text(column)} = '0' THEN 0 WHEN NOT {table.missing(column)}
+            THEN coalesce({answer}, {_whole(f"TRY_CAST(c{column} AS DOUBLE)")}, 'NaN') END"""
+
     def figure(self, column: int) -> str:
         """SQL for a column's numbers. A missing revenue is 0, and what is unreadable is NaN."""
         roles, table = self.roles, self.table
         is_flag = column == roles.converted or (column == roles.buyers and roles.buyers_is_flag)
         is_flag |= column == roles.times and roles.says_converted(column)
-        if is_flag and table.types[column] == "BOOLEAN":
-            return f"c{column}::DOUBLE"
         if is_flag:
-            answer = lookup(table, f"lower({table.trimmed(column)})", ANSWERS, "DOUBLE")
-            return f"""CASE WHEN {table.text(column)} = '0' THEN 0 WHEN NOT {table.missing(column)}
-                THEN coalesce({answer}, {_whole(f"TRY_CAST(c{column} AS DOUBLE)")}, 'NaN') END"""
+            return self.flags(column)
         if column in (roles.revenue, roles.refunds):
             has_signs = len(self.number_format.currencies) > 1
             return self.number_format.sql(table, column, any_currency=has_signs, missing="0")
@@ -145,7 +172,7 @@ class Rows:
         refund = "0::DOUBLE" if roles.refunds is None else f"abs({self.figure(roles.refunds)})"
         customer = "NULL" if roles.id is None else ids.key(table, roles.id, as_text=ids_as_text)
         order = "NULL" if roles.order_id is None else ids.key(table, roles.order_id, as_text=True)
-        named = self.keys | self.times | self.covariates
+        named = self.keys | self.times | {key: own.sql for key, own in self.carried.items()}
         keys = "".join(f"{sql} AS {key}, " for key, sql in named.items())
         return f"""SELECT {keys} fault, {self._amount(refund)} AS amount, {refund} AS refund,
             {customer} AS customer, nullif({order}, '0') AS order_id {more}
@@ -255,7 +282,12 @@ class Rows:
 
     def _keys(self) -> dict[str, str]:
         roles, table = self.roles, self.table
-        labels = [roles.arm, *roles.by, *roles.tests, *roles.statuses]
+        labels = [
+            roles.arm,
+            *(at for at in roles.by if at not in roles.cuts),
+            *roles.tests,
+            *roles.statuses,
+        ]
         keys = {f"c{at}": f"c{at}" for at in labels if at is not None}
         keys |= {f"p{at}": self._period(at) for at in roles.periods}
         signs = len(self.number_format.currencies) + bool(roles.layout.exchange)
@@ -268,7 +300,24 @@ class Rows:
             cell = f"lower({table.trimmed(column)})"
             keys[f"w{at}"] = f"""CASE WHEN list_contains({named}, {cell}) THEN {cell}
                 WHEN NOT {table.is_missing(cell)} THEN '{OTHER_VALUE}' END"""
-        return keys
+        self.groups = {at: self._cut(at, groups, keys) for at, groups in roles.cuts.items()}
+        return keys | {f"g{at}": own.sql for at, own in self.groups.items()}
+
+    def _cut(self, column: int, groups: int, keys: Mapping[str, str]) -> Groups:
+        """The groups of a column, among the customers who pass the filters."""
+        table, at = self.table, self.roles.id
+        if (feature := self.roles.as_figures(column)) is None:
+            raise InputError(
+                f"{quoted(table.names[column])} holds labels, so it cannot be cut into {groups} groups. "
+                f"Pass {option('by', table.names[column])}."
+            )
+        value = features.finite(features.values_of(table, column, feature, self.decimal))
+        filters = "".join(f", {sql} AS {key}" for key, sql in keys.items() if key.startswith("w"))
+        customer = "NULL" if at is None else ids.key(table, at)
+        rows = f"(SELECT {value} AS x, {customer} AS id {filters} FROM {table.cells}) WHERE {self.kept}"
+        customers = f"""SELECT x FROM {rows} AND id IS NULL
+            UNION ALL SELECT min(x) FROM {rows} AND id IS NOT NULL GROUP BY id"""
+        return cut(table, feature, value, customers, groups)
 
     def _period(self, column: int) -> str:
         """SQL for a cell, or for its day where it is a moment."""

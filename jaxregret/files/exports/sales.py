@@ -35,22 +35,31 @@ def sales_in(rows: Rows, tables: Sequence[Rows]) -> str:
     source = f"({rows.source(ids_as_text=needs_text_ids(tables))})"
     if rows.has_lines:
         source += f" ANTI JOIN {rows.lines}_orders USING (order_id)"
-    covariates = rows.covariates
+    values = {
+        key: f"if(is_unpaid OR takes_back, 0, {key} * rate)" if own.is_money else key
+        for key, own in rows.carried.items()
+    }
+    is_copy = "is_repeat" if rows.repeats == orders.SAME_ROW else "false"
+    of_lines = "".join(
+        f", {own.over_lines}({values[key]}) FILTER (NOT {is_copy})"
+        for key, own in rows.carried.items()
+    )
     single = f"""
         SELECT customer, arms, segment, stratum, test, {_PAID} AS paid, {_UNPAID} AS unpaid,
-            {scale} AS scale, assigned_at, ordered_at {"".join(f", {x}" for x in covariates)}
+            {scale} AS scale, assigned_at, ordered_at
+            {"".join(f", {x} AS {key}" for key, x in values.items())}
         FROM ({rows.meant(source)})"""
     if not rows.has_lines:
         return single
     return f"""{single} UNION ALL
         SELECT customer, bit_or(arms), min(segment), min(stratum), test,
             sum(if(is_repeat, 0, {_PAID})), sum(if(is_repeat, 0, {_UNPAID})), NULL,
-            min(assigned_at), min(ordered_at) {"".join(f", min({x})" for x in covariates)}
+            min(assigned_at), min(ordered_at) {of_lines}
         FROM ({orders.marked_lines(rows)}) GROUP BY order_id, customer, test"""
 
 
 def all_sales(tables: Sequence[Rows]) -> str:
-    """`sales_in` all the tables. Only the first may have covariates."""
+    """`sales_in` all the tables."""
     return " UNION ALL BY NAME ".join(sales_in(rows, tables) for rows in tables)
 
 
@@ -70,7 +79,7 @@ def labels_of(rows: Rows, *, needs_id: bool = True) -> str:
 
 
 def amounts_of(rows: Rows, scale: str = "1") -> str:
-    """The same for the `amount` that they paid in these rows, the `unpaid` one, and if they were `idle`."""
+    """The same for their `amount` and `orders`, the `unpaid` amount, and whether they were `idle`."""
     amount, unpaid = "sum(paid)", "sum(unpaid)" if rows.has_unpaid else "0::DOUBLE"
     idle = "sum(paid) = 0"
     if rows.has_refund_rows:
@@ -79,5 +88,5 @@ def amounts_of(rows: Rows, scale: str = "1") -> str:
         # Sales and refunds that cancel can leave a rounding error, which is no purchase.
         amount = f"if(abs({amount}) > 1e-12 * max(abs(paid)), {amount}, 0)"
         idle = "max(abs(paid)) = 0"
-    return f"""{amount} * {scale} AS amount, {unpaid} * {scale} AS unpaid,
-        {idle} AND {unpaid} = 0 AS idle"""
+    return f"""{amount} * {scale} AS amount, count_if(paid > 0) AS orders,
+        {unpaid} * {scale} AS unpaid, {idle} AND {unpaid} = 0 AS idle"""

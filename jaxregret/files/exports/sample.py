@@ -8,6 +8,7 @@ from statistics import median
 from jaxregret.files.exports import vocabulary as words
 from jaxregret.files.tables import dates, ids
 from jaxregret.files.tables.table import Table
+from jaxregret.model.customers import Feature
 from jaxregret.model.names import ANSWERS, folded, is_missing
 
 _MOST_ROWS, _MOST_CELLS = 5000, 200_000
@@ -77,6 +78,15 @@ class Sample:
         """The same, but for some words such as "unknown"."""
         cells = [_EXPONENT.sub("", cell) for cell in self._some_values(column)]
         return 2 * sum(bool(_FIGURE.fullmatch(cell)) for cell in cells) > len(cells)
+
+    def as_figures(self, column: int) -> Feature | None:
+        """The column as a feature, if it holds numbers or dates and not labels."""
+        table = self.table
+        if table.numeric[column] or table.types[column] == "INTERVAL":
+            return Feature(table.names[column])
+        if self.holds_dates(column):
+            return Feature(table.names[column], is_date=True)
+        return Feature(table.names[column]) if self.holds_mostly_figures(column) else None
 
     def holds_flags(self, column: int) -> bool:
         """Whether each value says yes or no."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from jaxregret.files.exports.rows import Rows
 from jaxregret.files.exports.sales import COMPARED, amounts_of, is_kept, labels_of, sales_in
+from jaxregret.model.arrays import HostArray
 
 DAY = 86_400  # Seconds.
 WEEK = 7 * DAY
@@ -99,17 +100,25 @@ class Timeline:
             first = last = f"{self.table.cells}_own"
             keys.append("own")
         has_scale = self._has_two_tables and people.has("rate")
-        covariates = "".join(f", min({key}) AS {key}" for key in people.covariates)
+        carried = "".join(
+            f", {own.over_rows}({key}) AS {key}"
+            for key, own in people.carried.items()
+            if own.over_rows
+        )
         self.table.store(
             self.entries,
             f"""SELECT {", ".join(keys)}, {labels_of(people, needs_id=not may_lack_ids)},
                 count(*)::INTEGER AS rows, min(assigned_at) AS assigned_at,
-                {"coalesce(max(scale), 1)" if has_scale else "1::TINYINT"} AS scale {covariates}
+                {"coalesce(max(scale), 1)" if has_scale else "1::TINYINT"} AS scale {carried}
             FROM {first} GROUP BY {", ".join(keys)}""",
         )
         self._place_sales(last, keys)
         if self._sales.has_refund_rows:
             self._place_refunds()
+
+    def fetch(self, query: str) -> list[HostArray]:
+        """A query's columns."""
+        return list(self.table.database.sql(query).fetchnumpy().values())
 
     def start(self, moment: str) -> str:
         """SQL for when a customer's days begin, who was assigned at this moment."""
@@ -120,16 +129,21 @@ class Timeline:
         stray = f"-1 - (hash({', '.join(f'sales.{key}' for key in keys)}) >> 2)::BIGINT"
         unpaid = "unpaid * own_scale" if self._sales.has_unpaid else "0::TINYINT"
         moment = ", ordered_at" * self._sales.has_refund_rows  # Only refunds need the hour.
+        costs = "".join(
+            f", {key} {'* coalesce(own.scale, 1)' * own.is_money} AS {key}"
+            for key, own in self._sales.carried.items()
+            if not own.over_rows
+        )
         self._sales.table.store(
             self.placed,
-            f"""SELECT who, paid * own_scale AS paid, {unpaid} AS unpaid,
+            f"""SELECT COLUMNS('^(who|cost_.*)$'), paid * own_scale AS paid, {unpaid} AS unpaid,
                 TRY_CAST(floor((ordered_at - {self.start("start")}) / {DAY}) AS INTEGER) AS day,
                 TRY_CAST(floor(ordered_at / {DAY}) AS INTEGER) AS date,
                 ({self._place()})::TINYINT AS place {moment}
             FROM (
                 SELECT paid, unpaid, ordered_at, coalesce(own.rowid, {stray}) AS who,
                     coalesce(own.assigned_at, sales.assigned_at) AS start, own.assigned_at AS entered,
-                    coalesce(own.arms, 0) AS own_arms, coalesce(own.scale, 1) AS own_scale
+                    coalesce(own.arms, 0) AS own_arms, coalesce(own.scale, 1) AS own_scale {costs}
                 FROM {sales} AS sales LEFT JOIN {self.entries} AS own ON {same}
                 WHERE {self._has_two_tables} OR paid <> 0 OR unpaid <> 0 OR ordered_at IS NOT NULL
             )""",
@@ -225,16 +239,16 @@ class Timeline:
         """SQL for a row a customer, as `Grouping` adds them up."""
         # A customer with an order outside the test is still no proof that non-buyers have rows.
         paying = f"""
-            SELECT who, count(*) AS orders, bool_or(is_outside) AS has_outside, {amounts_of(self._sales)}
+            SELECT who, count(*) AS lines, bool_or(is_outside) AS has_outside, {amounts_of(self._sales)}
             FROM (
                 SELECT who, {self.is_outside} AS is_outside,
                     if(is_outside, 0, paid) AS paid, if(is_outside, 0, unpaid) AS unpaid
                 FROM {self.placed}
             ) GROUP BY who"""
-        orders = "coalesce(orders, 0)" if self._has_two_tables else 0
+        lines = "coalesce(lines, 0)" if self._has_two_tables else 0
         return f"""
             SELECT customer, coalesce(arms, 0) AS arms, segment, stratum,
-                coalesce(rows, 0) + {orders} AS rows, coalesce(amount, 0) AS amount,
+                coalesce(rows, 0) + {lines} AS rows, coalesce(amount, 0) AS amount, orders,
                 coalesce(unpaid, 0)::DOUBLE AS unpaid, coalesce(idle AND NOT has_outside, true) AS idle
             FROM {self.entries} AS own FULL JOIN ({paying}) ON own.rowid = who
             WHERE NOT coalesce({is_kept("arms")} AND {self._is_too_new}, false)"""

@@ -44,6 +44,7 @@ class NumberFormat(NamedTuple):
     decimal: str | None
     currencies: tuple[str, ...] = ()  # The most frequent first.
     unclear: str | None = None  # A cell that reads differently under the two marks.
+    has_percentages: bool = False
 
     def sql(
         self, table: Table, column: int, *, any_currency: bool = False, missing: str = "NULL"
@@ -130,4 +131,5 @@ def survey(table: Table, columns: Sequence[int], rows: int | None = None) -> Num
     points, commas = (sum(row[at] or 0 for row in amounts) for at in (2, 3))
     if decimal is None and points + commas:
         decimal = "." if points >= commas else ","
-    return NumberFormat(decimal, currencies, next((row[4] for row in amounts if row[4]), None))
+    unclear = next((row[4] for row in amounts if row[4]), None)
+    return NumberFormat(decimal, currencies, unclear, any(row[0] == "%" for row in found))

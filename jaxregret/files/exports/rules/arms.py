@@ -25,9 +25,12 @@ def _spellings(rows: Rows, column: int, most: int) -> dict[str | None, int]:
 
 
 def _too_many(rows: Rows, column: int, most: int) -> InputError:
+    name = rows.table.names[column]
+    can_be_cut = column in rows.roles.by and rows.roles.as_figures(column)
+    advice = f" Cut it into five groups with {option('by', f'{name}:5')}." if can_be_cut else ""
     return InputError(
-        f"The column {quoted(rows.table.names[column])} has more than the limit of {most:,} "
-        f"different values: {listed(rows.roles.examples(column, 5))}, ..."
+        f"The column {quoted(name)} has more than the limit of {most:,} "
+        f"different values: {listed(rows.roles.examples(column, 5))}, ...{advice}"
     )
 
 
@@ -87,11 +90,14 @@ def segments(export: Export) -> Iterator[str]:
     """Each combination of the chosen columns' labels is a segment. A blank is the last label."""
     rows, segment = export.people, "0::BIGINT"
     for at in rows.roles.by:
-        spellings = _spellings(rows, at, _MOST_SEGMENT_VALUES)
-        names, codes = merge(spellings, missing={""})
-        if len(names) > _MOST_SEGMENT_VALUES:
-            raise _too_many(rows, at, _MOST_SEGMENT_VALUES)
-        code = f"coalesce({rows.means(f'c{at}', codes, 'BIGINT')}, {len(names)})"
+        if at in rows.groups:
+            names, code = rows.groups[at].labels, f"g{at}"
+        else:
+            names, codes = merge(_spellings(rows, at, _MOST_SEGMENT_VALUES), missing={""})
+            if len(names) > _MOST_SEGMENT_VALUES:
+                raise _too_many(rows, at, _MOST_SEGMENT_VALUES)
+            code = rows.means(f"c{at}", codes, "BIGINT")
+        code = f"coalesce({code}, {len(names)})"
         segment = rows.meanings["segment"] = f"({segment}) * {len(names) + 1} + {code}"
         export.segments.append([*names, ""])
         if at in rows.roles.tests and export.sales is rows:

@@ -122,7 +122,7 @@ def _left_out(export: Export, found: Mapping[Place, Found]) -> Iterator[LeftOut]
 
 def orders_in_time(export: Export) -> Iterator[str]:
     """Leave out the orders that lie outside the test, and the customers who entered after its end."""
-    if not (export.dates or export.covariates) or not export.arms:
+    if not export.arms or not (export.dates or any(rows.carried for rows in export.tables)):
         return
     ordered = export.dates.get("ordered_at")
     has_clock = ordered is not None and ordered.rows.roles.has_clock(ordered.at)

@@ -1,0 +1,89 @@
+"""Rules applied to a list of customers, a run of rows at a time."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxregret.errors import counted, quoted
+from jaxregret.model.arrays import HostArray
+from jaxregret.model.budget import dearest
+from jaxregret.model.columns import Coded
+from jaxregret.targeting.bins import Bins
+from jaxregret.targeting.choosing import Choice
+from jaxregret.targeting.tree import Node
+
+Values = Mapping[int, HostArray]  # By the feature's place.
+
+
+def features_in(tree: Node) -> list[int]:
+    """Those that a list needs."""
+    return sorted({node.split.feature for node in tree.nodes() if node.split})
+
+
+def _codes(bins: Sequence[Bins], values: Values) -> list[Any]:
+    return [own.codes(values[at]) if at in values else None for at, own in enumerate(bins)]
+
+
+def sizes_in(
+    tree: Node, bins: Sequence[Bins], runs: Iterable[tuple[Values, HostArray]]
+) -> dict[Node, float]:
+    """The customers who end at each node. A run has its features, and says which of its rows are whole."""
+    sizes = dict.fromkeys(tree.nodes(), 0.0)
+    for values, is_whole in runs:
+        for node, rows in tree.route(_codes(bins, values), np.flatnonzero(is_whole), bins):
+            sizes[node] += len(rows)
+    return sizes
+
+
+class Lister:
+    """Gives each row its action. Where a budget pays for part of a rule, those are spread evenly over it."""
+
+    def __init__(self, choice: Choice, bins: Sequence[Bins], names: Sequence[str]) -> None:
+        self._choice, self._bins, self._names = choice, bins, names
+        self._numbers = {leaf: at for at, leaf in enumerate(choice.tree.leaves())}
+        self._done, self._odd = Counter[Node](), Counter[str]()
+
+    def _actions(self, node: Node, count: int) -> HostArray:
+        shares, start = self._choice.shares[node], self._done[node]
+        self._done[node] += count
+        dear, cheap = dearest(shares, node.spend), dearest(shares, -node.spend)
+        paid_for = np.floor(np.arange(start, start + count + 1) * shares[dear] + 1e-6)
+        return np.where(np.diff(paid_for) > 0, dear, cheap)
+
+    def _statuses(self, codes: Sequence[Any], count: int) -> Coded:
+        """The first feature of each row that is missing or new."""
+        statuses, texts = np.zeros(count, np.int32), ["ok"]
+        for at in features_in(self._choice.tree):
+            own = self._bins[at]
+            for code, what in enumerate(
+                ("is missing", "has a label that the test did not"), own.size
+            ):
+                is_odd = (codes[at] == code) & (statuses == 0)
+                statuses[is_odd] = len(texts)
+                texts.append(f"{own.feature.name} {what}")
+                self._odd[f"{quoted(own.feature.name)} {what}"] += int(is_odd.sum())
+        return Coded(statuses, texts)
+
+    def columns(self, values: Values, is_whole: HostArray) -> dict[str, Any]:
+        """The next rows' columns. One that is not whole gets no action."""
+        codes, count, tree = _codes(self._bins, values), len(is_whole), self._choice.tree
+        action, rule, gain = np.full(count, -1), np.full(count, -1), np.full(count, np.nan)
+        for node, rows in tree.route(codes, np.flatnonzero(is_whole), self._bins):
+            action[rows], rule[rows] = self._actions(node, len(rows)), self._numbers.get(node, -1)
+            gain[rows] = node.gain[action[rows]]
+        return {
+            "action": Coded(action, self._names),
+            "expected_gain": gain,
+            "rule": np.ma.masked_equal(rule + 1, 0),
+            "status": self._statuses(codes, count),
+        }
+
+    def notes(self) -> list[str]:
+        """On the rows so far."""
+        return [
+            f"In {counted(count, 'row')} of the list, {what}. Their action rests on what else is known."
+            for what, count in self._odd.items()
+            if count
+        ]

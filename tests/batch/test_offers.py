@@ -1,0 +1,85 @@
+"""Margins by arm and costs per order, against SciPy's draws and the independent solver."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxregret as jr
+from benchmarks.calibration.offers import LIFT, VOUCHERS, cases, errors
+from tests.reference import extended, offers
+
+ARMS = jr.Arms([[5000, 5000]], [[60, 90]], [[3600, 5300]])
+PRIOR, MARGINS, COST = jr.Prior(1, 70, 2, 60, 3), np.array([0.4, 0.28]), np.array([0, 0.01])
+ONE = jr.Arms(*(field[0] for field in ARMS))
+
+
+@pytest.mark.parametrize("lift", [None, LIFT | {"exceptions": 0.1}])
+def test_a_margin_for_each_arm_is_exact(lift):
+    """A margin scales an arm's prices and its usual lift, which the solver can be told directly."""
+    found = jr.decide_batch(ARMS, PRIOR, COST, margin=MARGINS, lift=lift and jr.Lift(**lift))
+    inputs = ONE._replace(revenue=MARGINS * ONE.revenue)._asdict() | {"cost": COST, "margin": 1}
+    inputs["prior"] = PRIOR._replace(beta_price=MARGINS * PRIOR.beta_price)._asdict()
+    if lift:
+        inputs["lift"] = lift | {"mean": lift["mean"] + np.log(MARGINS[1] / MARGINS[0])}
+    regret = extended.solve(inputs).regret
+    assert np.abs(found.regret[0] - regret).max() <= found.error[0] < 1e-6 * regret.sum()
+
+
+def test_a_lift_shrinks_revenue_and_not_the_margin_on_it():
+    lift = jr.Lift(**LIFT, exceptions=0.1)
+    shared = jr.decide_batch(ARMS, PRIOR, [0, 0], lift=lift).expected_profit
+    own = jr.decide_batch(ARMS, PRIOR, COST, margin=MARGINS, lift=lift)
+    assert_allclose(own.expected_profit, MARGINS * shared - COST, rtol=1e-9)
+
+
+@pytest.mark.parametrize(("buyers", "has_lift"), [(10, False), (30, False), (30, True)])
+def test_costs_per_order_are_within_their_error_of_plain_simulation(buyers, has_lift):
+    usual, _, beyond = (
+        [*cases(buyers, 2, own, has_lift, power=16)][::2] for own in VOUCHERS.values()
+    )
+    share, over_estimate = errors(usual, has_lift)
+    assert share < 0.003
+    assert max(over_estimate, errors(beyond, has_lift)[1]) < 1
+
+
+def test_monte_carlo_draws_the_true_profit_where_an_order_loses_money():
+    arms, prior, cost, order_cost, truth = next(cases(5, 2, [(0.9, 1.2)], False, power=16))
+    found = jr.decide_mc(
+        jax.random.key(0), arms, prior, cost, 10**6, margin=0.4, order_cost=order_cost
+    )
+    assert np.abs(found.regret - truth).max() < 3 * found.error < 0.003 * truth.sum()
+
+
+def test_the_derivatives_in_margins_and_order_costs_are_those_of_plain_simulation():
+    order_cost, (rate, price) = np.array([1.0, 3.0]), offers.parameters(ONE, PRIOR)
+    found = jr.sensitivity_batch(ARMS, PRIOR, COST, margin=[0.4, 0.32], order_cost=order_cost)
+    wins = np.eye(2)[(rate * ([0.4, 0.32] * price - order_cost) - COST).argmax(axis=1)]
+    for slopes, moved in ((found.margin[0], rate * price), (found.order_cost[0], -rate)):
+        expected = np.mean(wins * moved, axis=0) - np.diag(moved.mean(axis=0))
+        assert_allclose(slopes, expected, rtol=0.005)
+
+
+def test_a_masked_arm_changes_nothing():
+    def padded(values):
+        return np.insert(np.asarray(values, float), 1, np.nan, axis=-1)
+
+    money = {"margin": MARGINS, "order_cost": np.array([0, 2.0])}
+    plain = jr.decide_batch(ARMS, PRIOR, COST, **money)
+    masked = jr.decide_batch(
+        jr.Arms(*map(padded, ARMS)),
+        PRIOR,
+        padded(COST),
+        active=[1, 0, 1],
+        **jax.tree.map(padded, money),
+    )
+    assert_allclose(masked.regret[:, ::2], plain.regret, rtol=1e-6)
+
+
+def test_bad_money_gets_a_status_and_an_ambiguous_margin_is_refused():
+    arms = jr.Arms(*(np.repeat(field, 3, axis=0) for field in ARMS))
+    margin, order_cost = [[0.4, 0.3], [0.4, 0], [0.4, 0.3]], [[0, 1], [0, 1], [0, np.inf]]
+    found = jr.decide_batch(arms, PRIOR, COST, margin=margin, order_cost=order_cost)
+    assert found.status.tolist() == [0, jr.Status.INVALID_COST, jr.Status.INVALID_COST]
+    with pytest.raises(jr.InputError, match=r"margin\[None, :\]"):
+        jr.decide_batch(jr.Arms(*(field[:2] for field in arms)), PRIOR, COST, margin=MARGINS)
