@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxregret.decision.arithmetic import root
 from jaxregret.decision.boundary import entry, guarded
 from jaxregret.decision.posterior import check_shape, float_type
 from jaxregret.errors import InputError, shown
@@ -91,8 +92,9 @@ def _with_trust(daily: Arms, alpha_price: Array) -> tuple[Delay, Array]:
     whole = mean[:, -1]
     share = share_so_far(days, sizes, whole)
     plain = Arms(sizes * jnp.where(sells, 1, share), buyers, revenue)
-    sd = jnp.where(variance > 0, jnp.sqrt(jnp.where(variance > 0, variance, 1)), 0)
-    found = Delay(effective_arms(plain, spread, whole, variance[:, -1]), share, mean, sd)
+    found = Delay(
+        effective_arms(plain, spread, whole, variance[:, -1]), share, mean, root(variance)
+    )
 
     is_valid = jnp.all(is_possible(daily)) & jnp.all(jnp.diff(daily.customers) <= 0)
     is_valid &= jnp.all((sizes > 0) & (buyers <= sizes)) & jnp.all(alpha_price > 0)

@@ -10,7 +10,7 @@ from jaxregret.model.names import at_positions, folded, is_missing, plain, posit
 TOTALS = re.compile(r"(grand |sub-?)?totals?:?|(sum|summe|gesamt|somme):?", re.IGNORECASE)
 # Above these shares of buyers, rows may be orders of which a few were free or cancelled. Arms of
 # different sizes make that likelier.
-_MOST_BUYERS, _MOST_IF_UNEVEN, _UNEVEN = 0.9, 0.75, 1.25
+MOST_BUYERS, _MOST_IF_UNEVEN, _UNEVEN = 0.9, 0.75, 1.25
 
 # The second kind counts only where no arm has a name of the first, or a word that marks a control.
 _CONTROL_NAMES = (
@@ -108,7 +108,7 @@ def false_arm(
 
 def looks_like_orders(sizes: Sequence[float], idle: float) -> bool:
     """Whether arms of these sizes have too few customers without an amount."""
-    most = _MOST_IF_UNEVEN if max(sizes) > _UNEVEN * min(sizes) + 10 else _MOST_BUYERS
+    most = _MOST_IF_UNEVEN if max(sizes) > _UNEVEN * min(sizes) + 10 else MOST_BUYERS
     return sum(sizes) - idle > most * sum(sizes)
 
 

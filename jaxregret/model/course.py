@@ -20,7 +20,6 @@ from jaxregret.model.ledger import Ledger
 from jaxregret.model.records import Arms
 from jaxregret.model.spread import relative_variance
 
-SDS_OF_95 = 1.959964
 _LEANING = 1.25  # A forecast matters where it multiplies a relative variance by this.
 
 

@@ -1,12 +1,12 @@
 """A test's customers one by one, with what each cost and what was known of them before."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxregret.model.arrays import HostArray
+from jaxregret.model.rules import DAY
 
 
 class Feature(NamedTuple):
@@ -24,7 +24,7 @@ class Feature(NamedTuple):
         if self.levels is not None:
             return self.levels[int(value)]
         if self.is_date:
-            return datetime.fromtimestamp(value, UTC).date().isoformat()
+            return str(np.datetime64(int(value // DAY), "D"))
         return f"{value + 0:.12g}"
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxregret.model.arrays import HostArray
-from jaxregret.model.course import SDS_OF_95
 from jaxregret.model.records import Campaign
+from jaxregret.model.rules import SDS_OF_95
 
 
 class Metric(NamedTuple):

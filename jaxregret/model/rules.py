@@ -13,6 +13,8 @@ from jaxregret.model.records import Prior
 
 MOST_ARMS = 50
 MOST_DAYS = 3660  # In a window.
+DAY = 86_400  # Seconds.
+SDS_OF_95 = 1.959964  # Half the width of a normal law's 95% interval.
 LARGEST_COUNT = 1e15  # Float64 still holds every whole number up to here.
 LARGEST_FIGURE = 1e100  # Sums of squares of such figures cannot overflow.
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from jaxregret.model.rules import SDS_OF_95
 from jaxregret.planning.mining import Steps
 from jaxregret.planning.results import Followers
 
@@ -13,7 +14,6 @@ Ending = Literal["failed", "unknown"]
 
 _NEGLIGIBLE = 0.02  # The share of an action's steps whose outcome is not worth a question.
 _TOO_MANY_MISSING = 5  # Closing rows, for none at all to be chance.
-_Z = 1.959964  # Of a 95% interval.
 
 
 class Journeys(NamedTuple):
@@ -88,9 +88,11 @@ def infer_ending(journeys: Journeys, is_goal: Any) -> Ending | None:
 
 
 def _wilson(share: float, size: float) -> tuple[float, float]:
-    centre = share * size + _Z**2 / 2
-    margin = _Z * math.sqrt(share * (1 - share) * size + _Z**2 / 4)
-    return max(centre - margin, 0) / (size + _Z**2), min((centre + margin) / (size + _Z**2), 1)
+    centre = share * size + SDS_OF_95**2 / 2
+    margin = SDS_OF_95 * math.sqrt(share * (1 - share) * size + SDS_OF_95**2 / 4)
+    return max(centre - margin, 0) / (size + SDS_OF_95**2), min(
+        (centre + margin) / (size + SDS_OF_95**2), 1
+    )
 
 
 class Observer:

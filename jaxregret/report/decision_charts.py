@@ -7,9 +7,10 @@ from textwrap import fill
 import numpy as np
 
 from jaxregret.model.arrays import HostArray
-from jaxregret.model.course import SDS_OF_95, Course
+from jaxregret.model.course import Course
 from jaxregret.model.observed import Prices
 from jaxregret.model.outcome import Outcome, Swing
+from jaxregret.model.rules import SDS_OF_95
 from jaxregret.model.settings import Axis
 from jaxregret.report.drawing import COLOURS, GREY, Axes, Drawing, legend, line_style, short
 from jaxregret.report.figures import Money

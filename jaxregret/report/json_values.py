@@ -8,9 +8,10 @@ import numpy as np
 
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.conjugate import mean_conversion_rate, mean_price
-from jaxregret.model.course import SDS_OF_95, Course
+from jaxregret.model.course import Course
 from jaxregret.model.outcome import Outcome, Slopes
 from jaxregret.model.records import Campaign
+from jaxregret.model.rules import SDS_OF_95
 
 
 def plain(value: Any) -> Any:

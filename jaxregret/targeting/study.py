@@ -12,10 +12,10 @@ from jaxregret.caller import caller
 from jaxregret.errors import InputError
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.budget import dearest
-from jaxregret.model.course import SDS_OF_95
 from jaxregret.model.customers import Customers
 from jaxregret.model.policy import RuleAction, TargetRule, Worth
 from jaxregret.model.records import Campaign
+from jaxregret.model.rules import SDS_OF_95
 from jaxregret.targeting.bins import Bins, bins_of
 from jaxregret.targeting.choosing import Choice, as_tested, choose, simplest
 from jaxregret.targeting.growing import grow, smallest_rule, whole

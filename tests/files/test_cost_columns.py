@@ -141,3 +141,12 @@ def test_equal_values_stay_together_and_labels_are_not_cut():
     assert read(table, by=["age:4"]).labels == {"age": ["0", "1 to 100"]}
     assert "holds labels" in questions(table, by=["town:4"])[0]
     assert "2 to 100 groups" in questions(table, by=["age:1"])[0]
+
+
+def test_dates_of_birth_are_cut_before_1970_too():
+    table = by_customer(*shop()).assign(
+        born=np.repeat(["1955-06-01", "1969-12-31", "1984-02-29", "1999-01-01"], 100)
+    )
+    assert read(table, by=["born:2"]).labels == {
+        "born": ["1955-06-01 to 1969-12-31", "1984-02-29 to 1999-01-01"]
+    }

@@ -10,11 +10,12 @@ from jaxregret.errors import InputError
 from jaxregret.files.exports.adjusting import Background
 from jaxregret.files.exports.export import Export
 from jaxregret.files.exports.sales import COMPARED
-from jaxregret.files.exports.timeline import COUNTED, DAY, Place, Timeline, is_in
+from jaxregret.files.exports.timeline import COUNTED, Place, Timeline, is_in
 from jaxregret.files.tables.connection import drop
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.course import Window
 from jaxregret.model.ledger import Ledger, Sales
+from jaxregret.model.rules import DAY
 
 # Orders of the last hours may be results that another clock has put too early.
 _HISTORY = Place.WEEK_BEFORE, Place.LONG_BEFORE

@@ -13,6 +13,7 @@ from jaxregret.files.exports.roles import Roles
 from jaxregret.files.tables import dates, features, ids, numbers
 from jaxregret.files.tables.labels import lookup
 from jaxregret.model.names import ANSWERS, MISSING, folded
+from jaxregret.model.rules import DAY
 
 # Prices are counted in steps of half a percent, in the same pass as the totals.
 STEPS_PER_LOG = 200
@@ -323,9 +324,9 @@ class Rows:
         """SQL for a cell, or for its day where it is a moment."""
         cells, kind = self.roles.filled(column), self.table.types[column]
         if kind.startswith("TIMESTAMP"):
-            return f"DATE '1970-01-01' + (floor(epoch(c{column}) / 86400))::INTEGER"
+            return f"DATE '1970-01-01' + (floor(epoch(c{column}) / {DAY}))::INTEGER"
         if cells and all(cell.isdigit() and len(cell) in (10, 13, 16) for cell in cells):
-            return f"TRY_CAST(c{column} AS BIGINT) // {86400 * 10 ** (len(cells[0]) - 10)}"
+            return f"TRY_CAST(c{column} AS BIGINT) // {DAY * 10 ** (len(cells[0]) - 10)}"
         if kind != "VARCHAR" or not any(":" in cell for cell in cells):
             return f"c{column}"
         day = f"regexp_replace(c{column}, '{dates.CLOCK}', '')"

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from jaxregret.files.exports.rows import Rows
 from jaxregret.files.exports.sales import COMPARED, amounts_of, is_kept, labels_of, sales_in
 from jaxregret.model.arrays import HostArray
+from jaxregret.model.rules import DAY
 
-DAY = 86_400  # Seconds.
 WEEK = 7 * DAY
 ZONES = 14 * 3600  # The most by which a clock differs from UTC.
 DAY_0 = date(1970, 1, 1).toordinal()

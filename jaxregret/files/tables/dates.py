@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from jaxregret.errors import InputError, quoted
 from jaxregret.files.tables.table import Table
@@ -41,8 +42,8 @@ CREATE OR REPLACE MACRO from_number(n) AS CASE
     WHEN n BETWEEN {_SERIALS.start} AND {_SERIALS.stop} THEN round((n - 25569) * 86400)
     WHEN n = 0 THEN 0 END;
 -- Databases write the years 1, 1900, 1970 and 9999 for no date. One from 2 to 99 was misread.
-CREATE OR REPLACE MACRO moment_at(seconds) AS list_transform([seconds::DOUBLE], lambda moment: CASE
-    WHEN moment BETWEEN 2 * 86400 AND 7e9 THEN moment
+CREATE OR REPLACE MACRO moment_at(seconds, earliest) AS list_transform([seconds::DOUBLE], lambda moment: CASE
+    WHEN moment BETWEEN earliest AND 7e9 THEN moment
     WHEN moment = '-inf' OR moment BETWEEN -6.2104e10 AND -5.9e10 THEN '-inf' END)[1];
 """
 
@@ -136,10 +137,13 @@ def _begins_in_iso(table: Table, column: int) -> bool:
     return bool(table.query(f"SELECT 1 {first} LIMIT 1").fetchall())
 
 
-def moments_of(table: Table, columns: Sequence[int], *, in_utc: bool) -> list[str]:
+def moments_of(
+    table: Table, columns: Sequence[int], *, in_utc: bool, may_be_old: bool = False
+) -> list[str]:
     """SQL for each column in seconds since 1970: NULL where it is missing, and -inf where it is no date.
 
     A number is a day such as 20240131, a spreadsheet's count of days, or Unix time in any usual unit.
+    Only a date that `may_be_old`, such as one of birth, can lie before 1970.
     """
     table.database.execute(_MACROS)
     others = [at for at in columns if not (_is_typed(table, at) or _begins_in_iso(table, at))]
@@ -156,4 +160,5 @@ def moments_of(table: Table, columns: Sequence[int], *, in_utc: bool) -> list[st
         slow = f"CASE WHEN {is_missing} THEN NULL ELSE if({is_month}, '-inf', {found}) END"
         return slow if at in others else f"coalesce({_quick(table, at)}, {slow})"
 
-    return [f"moment_at({seconds(at)})" for at in columns]
+    earliest = datetime(1900 if may_be_old else 1970, 1, 3, tzinfo=UTC).timestamp()
+    return [f"moment_at({seconds(at)}, {earliest})" for at in columns]

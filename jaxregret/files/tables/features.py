@@ -6,9 +6,9 @@ from jaxregret.files.tables.labels import lookup
 from jaxregret.files.tables.table import Table
 from jaxregret.model.customers import Feature
 from jaxregret.model.names import merge
+from jaxregret.model.rules import DAY
 
 _MOST_LEVELS, _MOST_SPELLINGS = 1000, 20_000
-_DAY = 86_400
 
 
 def figures(table: Table, at: int, *, is_date: bool, decimal: str | None = None) -> str:
@@ -17,7 +17,7 @@ def figures(table: Table, at: int, *, is_date: bool, decimal: str | None = None)
     `decimal` is the mark to take where the column does not show its own.
     """
     if is_date:
-        return dates.moments_of(table, [at], in_utc=False)[0]
+        return dates.moments_of(table, [at], in_utc=False, may_be_old=True)[0]
     if table.types[at] == "INTERVAL":
         return f"epoch(c{at})"
     form = numbers.survey(table, [at], numbers.SAMPLE_ROWS)
@@ -30,7 +30,7 @@ def figures(table: Table, at: int, *, is_date: bool, decimal: str | None = None)
 def values_of(table: Table, at: int, feature: Feature, decimal: str | None = None) -> str:
     """The same for a feature without levels. Its dates are whole days."""
     sql = figures(table, at, is_date=feature.is_date, decimal=decimal)
-    return f"floor(({sql}) / {_DAY}) * {_DAY}" if feature.is_date else sql
+    return f"floor(({sql}) / {DAY}) * {DAY}" if feature.is_date else sql
 
 
 def finite(sql: str) -> str:

@@ -11,10 +11,10 @@ from jaxregret.files.exports import vocabulary as words
 from jaxregret.files.exports.export import Export
 from jaxregret.files.exports.rows import Sums
 from jaxregret.files.exports.rules.periods import MOST_PERIODS, in_order
+from jaxregret.model.arm_labels import MOST_BUYERS
 
 # Totals that rise for this long, and by this factor, are running ones.
 _FEWEST_DAYS, _GROWTH = 6, 3
-_MOST_BUYERS = 0.9
 
 
 def _by_period(export: Export, column: int) -> list[dict[str, Sums]]:
@@ -124,7 +124,7 @@ def more_than_buyers(export: Export) -> Iterator[str]:
     rows, count = export.sales, export.sales.roles.count
     if count is not None and not export.layout.count:
         sums = rows.total(rows.kept)
-        if sums.buyers > _MOST_BUYERS * sums.customers:
+        if sums.buyers > MOST_BUYERS * sums.customers:
             yield (
                 f"Nearly all of the {quoted(rows.table.names[count])} bought, so those may be only the "
                 f"buyers. Name the column of all who were in the test with {option('count')}."
