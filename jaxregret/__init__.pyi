@@ -54,6 +54,7 @@ from jaxregret.model.metrics import Metrics as Metrics
 from jaxregret.model.outcome import Check as Check
 from jaxregret.model.outcome import Waiting as Waiting
 from jaxregret.model.outcome import WorstCase as WorstCase
+from jaxregret.model.policy import Mailing as Mailing
 from jaxregret.model.policy import RuleAction as RuleAction
 from jaxregret.model.policy import TargetRule as TargetRule
 from jaxregret.model.policy import Worth as Worth

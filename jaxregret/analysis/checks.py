@@ -16,7 +16,7 @@ from jaxregret.model.columns import Coded
 from jaxregret.model.experiment import Experiment
 from jaxregret.model.observed import Observed
 from jaxregret.model.offers import Terms, terms_of
-from jaxregret.model.outcome import Check
+from jaxregret.model.outcome import Check, without_buyers
 from jaxregret.model.records import Arms, Decision
 from jaxregret.model.settings import with_settings
 from jaxregret.model.spread import OTHER_SHAPES, relative_variance
@@ -272,11 +272,16 @@ def whole_test(observed: Observed) -> Iterator[Finding]:
 
 
 def uneven_segments(observed: Observed) -> Iterator[Finding]:
-    """The arms' shares differ between the segments of a column, which an outcome would cause."""
+    """Signs that a column is an outcome: the arms' shares differ by it, or it shows who bought."""
     for name, labels in () if observed.are_tests else observed.labels.items():
         values, codes = np.unique(labels, return_inverse=True)
-        sizes = np.zeros((len(values), len(observed.actions.names)))
+        sizes, buyers = np.zeros((2, len(values), len(observed.actions.names)))
         np.add.at(sizes, codes, observed.real.customers)
+        np.add.at(buyers, codes, observed.real.buyers)
+        expected = sizes.sum(axis=1) * buyers.sum() / sizes.sum()
+        if np.any((buyers.sum(axis=1) == 0) & (expected >= _ENOUGH_BUYERS)):
+            check, message = without_buyers(name)
+            yield Finding(check, np.ones(len(codes), bool), partial(str, message))
         if strata.same_split(sizes) < _SPLIT_ALARM:
             yield Finding(
                 "uneven_segments",

@@ -56,6 +56,7 @@ def fund(
             spend[own, arms] = spend_of(experiment.campaigns, profit)[is_sound]
         sizes[own] = np.compress(is_sound, np.asarray(experiment.observed.audience))
     shares, use = allocate(gain, spend, sizes, budget)
-    caller().tell([f"{budget_sentence(use, Money())} The total gain is {money(use.gain)}."])
+    if not caller().will_explain:
+        caller().tell([f"{budget_sentence(use, Money())} The total gain is {money(use.gain)}."])
     places = [(run, slice(own.regret.shape[1])) for run, own in zip(runs, decisions, strict=True)]
     return [Funded(shares[at], gain[at], spend[at], sizes[at[0]], use) for at in places]

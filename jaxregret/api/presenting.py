@@ -67,13 +67,13 @@ class Presentable(ABC):
 
 
 def _audience(policy: Policy | None, audience: float | None) -> float | None:
-    """A budget's own, where there is one."""
+    """A list's or a budget's own, where there is one."""
     audience = check_audience(audience)
-    if policy is None or policy.budget is None:
+    if policy is None or policy.audience is None:
         return audience
-    if audience not in (None, round(policy.budget.audience)):
+    if audience not in (None, policy.audience):
         raise InputError(
-            f"The budget was shared among {policy.budget.audience:,.0f} customers. For another number, "
-            f"give {option('audience')} together with {option('budget')}."
+            f"The list or the budget is for {policy.audience:,} customers, so it takes no other "
+            f"{option('audience')}."
         )
-    return round(policy.budget.audience)
+    return policy.audience

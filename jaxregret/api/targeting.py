@@ -14,16 +14,16 @@ from jaxregret.api.options import (
     Names,
     Options,
     check_audience,
-    check_budget,
     check_files,
     inputs,
     names,
+    number,
     public,
     refuse_without,
     table_format,
 )
 from jaxregret.api.presenting import Presentable
-from jaxregret.api.result import Result, decide_one
+from jaxregret.api.result import Result, decide_one, told
 from jaxregret.api.results import Tabular
 from jaxregret.api.rows import Rows, gather, read_ahead
 from jaxregret.caller import caller, option
@@ -32,14 +32,15 @@ from jaxregret.files.opening import Data, Format, PathLike, open_table
 from jaxregret.model.budget import BudgetUse
 from jaxregret.model.columns import Columns
 from jaxregret.model.outcome import Check
-from jaxregret.model.policy import Policy, TargetRule, Worth
+from jaxregret.model.policy import Mailing, Policy, TargetRule, Worth
 from jaxregret.model.records import Prior
+from jaxregret.model.rules import POSITIVE
 from jaxregret.report import rows
 from jaxregret.report.display import Display
 from jaxregret.report.json_values import plain
 
 if TYPE_CHECKING:
-    from jaxregret.files.customer_list import CustomerList
+    from jaxregret.files.customer_list import CustomerList, Run
     from jaxregret.targeting.bins import Bins
     from jaxregret.targeting.choosing import Choice
     from jaxregret.targeting.study import Study
@@ -58,6 +59,7 @@ class Targeting(Presentable, Tabular):
         value_over_best_action: The same over giving everyone the `best_action`.
         whole: The decision for all customers together.
         listed: The rows of the list in `apply`, if there was one.
+        mailing: Their totals.
     """
 
     verdict: Literal["target", "one_action"]
@@ -69,12 +71,15 @@ class Targeting(Presentable, Tabular):
     checks: tuple[Check, ...]
     whole: Result
     listed: Rows | None
+    mailing: Mailing | None
     _study: "Study"
     _form: Format
 
     def to_dict(self) -> dict[str, Any]:
         """Exactly what `jaxregret target` prints."""
-        keys = "verdict rules value value_over_best_action best_action budget checks".split()
+        keys = (
+            "verdict rules value value_over_best_action best_action budget mailing checks".split()
+        )
         return plain({key: value for key in keys if (value := getattr(self, key)) is not None})
 
     def apply(self, customers: Data, *, output: PathLike | None = None) -> Rows:
@@ -85,7 +90,7 @@ class Targeting(Presentable, Tabular):
         with _opened(customers, self._form) as listed:
             if choice.budget:
                 choice = choose(choice.tree, _sizes(listed, bins, choice.tree), choice.budget.limit)
-            return _listing(listed, bins, choice, self._names, sources, output)
+            return _listing(listed, bins, choice, self._names, sources, output)[0]
 
     @property
     def _names(self) -> tuple[str, ...]:
@@ -94,9 +99,20 @@ class Targeting(Presentable, Tabular):
     def _subject(self) -> tuple[Result, Policy]:
         value, over_best = self.value, self.value_over_best_action
         parts = [rule.as_part(self._names) for rule in self.rules]
+        if self.mailing:
+            parts = [
+                part._replace(customers=size)
+                for part, size in zip(parts, self.mailing.by_rule, strict=True)
+            ]
         intervals = value.interval, over_best.interval
         return self.whole, Policy(
-            parts, self._study.best, value.mean, over_best.mean, intervals, self.budget
+            parts,
+            self._study.best,
+            value.mean,
+            over_best.mean,
+            intervals,
+            self.budget,
+            self.mailing,
         )
 
     def _parts(self) -> Sequence[Columns]:
@@ -119,7 +135,7 @@ def _opened(customers: Data, form: Format) -> Iterator["CustomerList"]:
 
 def _runs(
     listed: "CustomerList", bins: Sequence["Bins"], tree: "Node", *, passing: bool
-) -> Iterator[Any]:
+) -> Iterator["Run"]:
     from jaxregret.targeting.listing import features_in
 
     with within("the list"):
@@ -139,20 +155,25 @@ def _listing(
     actions: Sequence[str],
     sources: Sequence[Path],
     output: PathLike | None,
-) -> Rows:
+) -> tuple[Rows, Mailing]:
     from jaxregret.targeting.listing import Lister
 
     lister = Lister(choice, bins, actions)
+
+    def pieces(runs: Iterator["Run"]) -> Iterator[rows.Piece]:
+        for run in runs:
+            yield rows.listed_piece(
+                run.passed, lister.columns(run.values, run.is_whole), run.faults
+            )
+        lister.require_readable()  # Before the file is in place.
+
     with within("the list"):
         count = listed.count
     with closing(read_ahead(_runs(listed, bins, choice.tree, passing=True))) as runs:
-        pieces = (
-            rows.listed_piece(run.passed, lister.columns(*run[:2]), run.faults) for run in runs
-        )
-        fields = gather(pieces, count, output)
+        fields = gather(pieces(runs), count, output)
     fields["notes"] = (*listed.table.notes, *lister.notes())
     caller().tell(fields["notes"])
-    return Rows(**fields, _sources=sources)
+    return Rows(**fields, _sources=sources), lister.mailing()
 
 
 @public
@@ -184,11 +205,15 @@ def target(
             f"Name the columns that rules may use with {option('features')}. They are never guessed, as a "
             "column may be an outcome of the test."
         )
-    budget, audience = check_budget(budget), check_audience(audience)
+    budget, audience = number(budget, POSITIVE, "budget"), check_audience(audience)
     if apply is None:
         refuse_without(option("apply"), output=output)
-    if budget is None or apply is not None:
-        refuse_without(f"{option('budget')}, and without {option('apply')}", audience=audience)
+    elif audience is not None:
+        raise InputError(
+            f"The list of {option('apply')} is the audience. Drop {option('audience')}."
+        )
+    if budget is None:
+        refuse_without(option("budget"), audience=audience)
     sources = check_files([*inputs(data, options), apply], output)
     assumptions = experiments.assumptions_of(options)
     form = table_format(options.get("decimal"), None, options.get("encoding"))._replace(
@@ -214,13 +239,14 @@ def target(
         found = study(customers, take(experiment.campaigns, 0), actions, budget, sizes_of)
         del customers
         whole = decide_one(experiment, sources, planned_shares(split, observed))
+        whole = replace(whole, checks=(*whole.checks, *told(found.checks)))
         notes = [_ONE_ACTION] * (len(found.rules) == 1)
         if assumptions.learned or assumptions.supplied.keys() & set(Prior._fields):
             notes.append(f"The rules take no priors, from {option('priors')} or {option('set')}.")
-        caller().tell(notes)
-        listing = None
+        caller().tell(note for note in notes if not (note == _ONE_ACTION and caller().will_explain))
+        listing, mailing = None, None
         if listed:
-            listing = _listing(listed, found.bins, found.choice, actions, sources, output)
+            listing, mailing = _listing(listed, found.bins, found.choice, actions, sources, output)
     return Targeting(
         verdict="one_action" if len(found.rules) == 1 else "target",
         rules=tuple(found.rules),
@@ -231,6 +257,7 @@ def target(
         checks=whole.checks,
         whole=whole,
         listed=listing,
+        mailing=mailing,
         notes=(*whole.notes, *notes),
         _sources=sources,
         _study=found,

@@ -27,7 +27,7 @@ Examples:
     ),
     options.budget_option,
     options.numeric(
-        "--audience", "N", "The customers whom the budget, or the totals of --explain, are for."
+        "--audience", "N", "Without a list: the customers whom the budget or the totals are for."
     ),
 )
 @section("Output", options.explain_option, options.currency_option)
@@ -48,9 +48,10 @@ def command(
     if not explain:
         refuse_without("--explain", currency=currency)
     audience = check_audience(given["audience"])
-    if explain and given["budget"] is None:
+    if explain and given["budget"] is None and given["apply"] is None:
         given["audience"] = None
     given["output"] = given["output"] or (given["apply"] and Path("-"))
+    terminal.will_explain = explain
     terminal.start(accelerate=False, outputs=[given["output"]])
     found = target(file, **given)
     return found.explain(audience, currency=currency) if explain else found.to_dict(), found.listed

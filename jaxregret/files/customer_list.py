@@ -12,7 +12,7 @@ from jaxregret.files.tables.table import Table
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.columns import Column
 from jaxregret.model.customers import Feature
-from jaxregret.model.names import is_missing
+from jaxregret.model.names import ANSWERS, folded, is_missing
 
 _CELLS_AT_ONCE = 2**21
 
@@ -29,6 +29,9 @@ class Run(NamedTuple):
 def _levels(column: Any, feature: Feature) -> HostArray:
     coded = column.dictionary_encode(null_encoding="encode")
     labels = coded.dictionary.to_pylist()
+    if all(folded(level) in ANSWERS for level in feature.levels or ()):  # True, yes and 1 are one.
+        spelled = {ANSWERS[folded(level)]: level for level in feature.levels or ()}
+        labels = [spelled.get(ANSWERS.get(folded(label or ""), -1), label) for label in labels]
     places = np.where([is_missing(label) for label in labels], -1, np.arange(len(labels)))
     own = Column(feature.name, places[coded.indices.to_numpy()], [label or "" for label in labels])
     return own.coded_as(feature.levels or ())

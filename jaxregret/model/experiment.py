@@ -133,7 +133,9 @@ class _Merger:
             if arm not in swept and (np.isnan(cost[:, arm]) & self.sound).any()
         ]
         if unknown and "unit_cost" not in varied:
-            self.notes.append(f"No cost was given for {listed(unknown)}, so it is 0.")
+            has_others = self.assumptions.order_costs or self.observed.cost_columns
+            what = "cost per customer" if has_others else "cost"
+            self.notes.append(f"No {what} was given for {listed(unknown)}, so it is 0.")
         return otherwise(cost, 0), otherwise(sd, 0) if (sd > 0).any() else None
 
     def by_arm(self, key: str, given: Mapping[str, float], keyword: str) -> HostArray:
@@ -179,6 +181,10 @@ class _Merger:
             orders = np.average(observed.orders, weights=observed.real.buyers)
             self.notes.append(
                 f"A buyer has {orders:.3g} orders on average, and each bears its cost."
+            )
+        elif observed.reading is not None:
+            self.notes.append(
+                "The table shows one order for each buyer, so each bears its cost once."
             )
         return cost
 

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from jaxregret.errors import quoted
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.conjugate import mean_price
 from jaxregret.model.course import Course
@@ -23,6 +24,15 @@ class Check(NamedTuple):
 
     check: str
     message: str
+
+
+def without_buyers(column: str) -> Check:
+    """For a column of segments or a feature, by which many customers have no buyer among them."""
+    return Check(
+        "segment_without_buyers",
+        f"Nobody at all bought among many customers who are alike in {quoted(column)}. If that column was "
+        "exported after the test, it shows who bought, and the gains by it cannot be had.",
+    )
 
 
 def may_be_sooner(checks: Sequence[Check]) -> bool:

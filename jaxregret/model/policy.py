@@ -52,6 +52,14 @@ class TargetRule(NamedTuple):
         return part._replace(interval=self.options[actions[part.shown]].interval)
 
 
+class Mailing(NamedTuple):
+    """A list's customers by action and by rule, and the sum of their expected gains."""
+
+    by_action: Mapping[str, int]
+    by_rule: Sequence[int]
+    expected_gain: float
+
+
 class Part(NamedTuple):
     """One segment or rule, as sentences and pages show it. One with a `fault` keeps the control.
 
@@ -91,6 +99,14 @@ class Policy(NamedTuple):
     over_best: float
     intervals: tuple[tuple[float, float], tuple[float, float]] | None = None
     budget: BudgetUse | None = None
+    mailing: Mailing | None = None
+
+    @property
+    def audience(self) -> int | None:
+        """The customers of its list or budget."""
+        if self.mailing:
+            return sum(self.mailing.by_action.values())
+        return round(self.budget.audience) if self.budget else None
 
     @property
     def is_uniform(self) -> bool:

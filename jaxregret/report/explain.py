@@ -60,9 +60,9 @@ class Explanation:
     def policy_leads(self) -> bool:
         """Whether the policy is anything but the whole test's best action for everyone."""
         policy = self.policy
-        return policy is not None and not (
-            policy.is_uniform and policy.parts[0].action == self.best
-        )
+        if policy is None or policy.mailing:
+            return policy is not None
+        return not (policy.is_uniform and policy.parts[0].action == self.best)
 
     @property
     def headline(self) -> str:
@@ -190,7 +190,11 @@ class Explanation:
             most, now = self.money.told_apart(
                 details.break_even_order_cost[arm], campaign.order_cost[arm]
             )
-            yield f"At these sales, {action} breaks even at a cost per order of {most}, and has {now}."
+            yield (
+                f"At these sales, {action} breaks even at a cost per order of {most}, and has {now}."
+                if details.break_even_order_cost[arm] >= 0
+                else f"At these sales, {action} would lose even with no cost per order."
+            )
         columns = zip(self.outcome.cost_columns, details.break_even_prices, strict=True)
         for at, (name, prices) in enumerate(columns):
             now = campaign.outlays.price[at]

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxregret.errors import chance, counted, quoted
 from jaxregret.model.budget import BudgetUse
-from jaxregret.model.policy import Part, Policy
+from jaxregret.model.policy import Mailing, Part, Policy
 from jaxregret.report.figures import Money, percent
 
 _MOST_LISTED, _MOST_NAMED = 12, 4
@@ -27,8 +27,23 @@ def _reach(policy: Policy) -> list[float]:
     return np.average([part.shares for part in policy.parts], axis=0, weights=sizes).tolist()
 
 
+def _of_list(mailing: Mailing, words: Sequence[str], money: Money) -> str:
+    counts = list(mailing.by_action.values())
+    given = [f"{words[at]} for {counts[at]:,}" for at in (*range(1, len(counts)), 0) if counts[at]]
+    return (
+        f"Of the {counted(sum(counts), 'customer')} on the list, choose {_and(given)}: that is expected to "
+        f"earn {money(mailing.expected_gain)} more than {words[0]} for all."
+    )
+
+
+def _and(texts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(texts[:-1]), texts[-1]]))
+
+
 def headline(policy: Policy, words: Sequence[str], audience: float | None, money: Money) -> str:
     """The policy and its worth, in one sentence."""
+    if policy.mailing:
+        return _of_list(policy.mailing, words, money)
     reach = _reach(policy)
     if reach[0] == 1:
         within = " within the budget" if policy.budget else ""
@@ -38,8 +53,7 @@ def headline(policy: Policy, words: Sequence[str], audience: float | None, money
         for at, share in enumerate(reach)
         if at and share
     ]
-    *first, last = [*given, *[f"{words[0]} for the rest"] * (reach[0] > 0)]
-    order = f"{', '.join(first)} and {last}" if first else last
+    order = _and([*given, *[f"{words[0]} for the rest"] * (reach[0] > 0)])
     return (
         f"Choose {order}: that is expected to earn {money(policy.value)} more per customer than "
         f"{words[0]} for all{in_all(policy.value, audience, money)}."
@@ -60,25 +74,27 @@ def budget_sentence(use: BudgetUse, money: Money) -> str:
 def worth(policy: Policy, words: Sequence[str], money: Money) -> Iterator[str]:
     """How the policy compares with one action for all, and what it spends."""
     rival = f"{words[policy.best]} for {'as many as the budget allows' if policy.budget else 'all'}"
+    of_value, of_lead = (
+        (f" (95% interval {money.between(own)})" for own in policy.intervals)
+        if policy.intervals
+        else ("", "")
+    )
     if len(policy.parts) == 1 or policy.is_uniform:
         yield "Treating customers differently is not shown to beat one action for all."
-    elif policy.best:
-        interval = (
-            f" (95% interval {money.between(policy.intervals[1])})" if policy.intervals else ""
-        )
-        yield f"That is {money(policy.over_best)} more per customer than {rival}{interval}."
-    if policy.intervals and len(policy.parts) > 1:
+    elif policy.intervals:
         yield (
-            f"The gain over {words[0]} has a 95% interval of {money.between(policy.intervals[0])}. It is "
-            "measured on customers that the rules were not fitted on."
+            f"On customers of the test that they were not fitted on, the rules earn "
+            f"{money(policy.value)} more per customer than {words[0]}{of_value}."
         )
+    if policy.best and len(policy.parts) > 1 and not policy.is_uniform:
+        yield f"That is {money(policy.over_best)} more per customer than {rival}{of_lead}."
     if policy.budget:
         yield budget_sentence(policy.budget, money)
 
 
 def action_of(part: Part, words: Sequence[str]) -> str:
     """A part's action or, where a budget runs out in it, both."""
-    given = [at for at in np.argsort(part.shares)[::-1] if part.shares[at]]
+    given = sorted(np.flatnonzero(part.shares).tolist(), key=lambda at: at != part.action)
     if len(given) == 1:
         return words[given[0]]
     return " and ".join(f"{words[at]} for {percent(part.shares[at])}" for at in given)
@@ -106,9 +122,12 @@ def recipients(policy: Policy, words: Sequence[str]) -> Iterator[str]:
 
 def parts(policy: Policy, words: Sequence[str], money: Money) -> Iterator[str]:
     """A sentence for each of the parts that add most."""
-    total = sum(part.customers for part in policy.parts)
+    total, whom = (
+        policy.audience or sum(part.customers for part in policy.parts),
+        "the list" if policy.mailing else "customers",
+    )
     for part in by_worth(policy)[:_MOST_LISTED] if len(policy.parts) > 1 else ():
-        who = f"Where {quoted(part.label, 300)[1:-1]} ({percent(part.customers / total)} of customers)"
+        who = f"Where {quoted(part.label, 300)[1:-1]} ({percent(part.customers / total)} of {whom})"
         if part.fault:
             yield f"{who}, there is no answer. {part.fault}"
             continue

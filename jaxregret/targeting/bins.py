@@ -10,7 +10,7 @@ from jaxregret.model.arrays import HostArray
 from jaxregret.model.columns import UNSEEN
 from jaxregret.model.customers import Feature
 
-_MOST_BINS, _MOST_LABELS = 64, 12
+_MOST_BINS = 64
 _FEWEST_MISSING = 30  # Customers. With fewer, a test says nothing of those who lack a value.
 
 
@@ -23,8 +23,8 @@ class Bins(NamedTuple):
     feature: Feature
     edges: HostArray
     missing: int  # The test's customers without a value.
-    may_be_labels: bool  # A few whole numbers often stand for categories.
-    highest: float
+    whole_numbers: HostArray  # All its values, if they are a few such, which may stand for labels.
+    as_labels: bool
 
     @property
     def size(self) -> int:
@@ -40,6 +40,8 @@ class Bins(NamedTuple):
         """What is not finite is missing."""
         if self.feature.levels is None:
             found = np.searchsorted(self.edges, values)
+            if self.as_labels:
+                found = np.where(self.whole_numbers[found] == values, found, self.size + 1)
         else:
             found = np.where(
                 values == UNSEEN, self.size + 1, np.where(values < 0, self.size, values)
@@ -54,8 +56,7 @@ class Bins(NamedTuple):
         has_missing = self.missing and allowed[self.size]
         if len(places) == self.size:
             return "" if has_missing or not self.missing else f"{name} is not missing"
-        is_range = self.feature.levels is None and np.ptp(places) < len(places)
-        text = self._range(places[0], places[-1]) if is_range else self._labels(places)
+        text = self._labels(places) if self.as_labels else self._range(places[0], places[-1])
         return f"({text} or missing)" if has_missing else text
 
     def _range(self, first: int, last: int) -> str:
@@ -68,11 +69,7 @@ class Bins(NamedTuple):
     def _labels(self, places: HostArray) -> str:
         others = np.setdiff1d(np.arange(self.size), places)
         is_negated = len(places) > max(len(others), 3)
-        values = (
-            np.r_[self.edges, self.highest]
-            if self.may_be_labels and not self.feature.levels
-            else range(self.size)
-        )
+        values = self.whole_numbers if self.feature.levels is None else range(self.size)
         labels = (self.feature.written(values[at]) for at in (others if is_negated else places))
         return f"{self.feature.name} is {'not ' * is_negated}{' or '.join(labels)}"
 
@@ -91,7 +88,8 @@ def bins_of(feature: Feature, values: HostArray) -> Bins:
     known = np.sort(values[np.isfinite(values)])
     edges = np.unique(known)
     is_whole = feature.is_date or np.array_equal(edges, edges.round())
-    may_be_labels = is_whole and not feature.is_date and 2 < len(edges) <= _MOST_LABELS
+    may_be_labels = is_whole and not feature.is_date and len(edges) <= _MOST_BINS
+    whole_numbers = edges if may_be_labels and feature.levels is None else edges[:0]
     if feature.levels is None and len(edges) > _MOST_BINS:
         places = (np.arange(1, _MOST_BINS)[:, None] + [-0.45, 0.45]) * len(known) / _MOST_BINS
         ranges = known[places.astype(int)].tolist()
@@ -103,11 +101,6 @@ def bins_of(feature: Feature, values: HostArray) -> Bins:
     elif not is_whole:
         gaps = zip(edges[:-1].tolist(), np.nextafter(edges[1:], -np.inf).tolist(), strict=True)
         edges = np.array([*starmap(_roundest, gaps), known[-1]])
-    highest = known[-1] if len(known) else math.nan
     return Bins(
-        feature,
-        edges[:-1],
-        len(values) - len(known),
-        may_be_labels or feature.levels is not None,
-        highest,
+        feature, edges[:-1], len(values) - len(known), whole_numbers, feature.levels is not None
     )

@@ -19,6 +19,7 @@ _MOST_GROWN = 120_000  # Customers who choose the splits. All of them then test 
 _FIRST_ALARM, _LATER_ALARM = 0.1, 0.3
 # Once customers are known to differ, a further split is worth keeping on far less.
 _KEPT_ALARM = 1.5
+_JAGGED_ALARM = 0.02
 _CUTS_OF_A_NUMBER = 12  # Neighbouring cuts agree, so all of them count as so many separate tries.
 _COMMONEST = 8  # The labels of a feature that are tried alone.
 _LUCK_OF_A_LABEL = 0.4  # What putting one in its best place adds to a statistic.
@@ -66,6 +67,16 @@ def _of_labels(
         yield _Input(at, np.unique(gains, return_inverse=True)[1], ordered=len(scores))
 
 
+def _is_jagged(sizes: HostArray, sums: HostArray, smallest: int) -> bool:
+    """Whether neighbouring numbers differ in gain as labels would, and not only at one step."""
+    is_common = sizes >= smallest / 8
+    sizes, gains = sizes[is_common], sums[is_common] / sizes[is_common, None]
+    steps = np.sort(np.sum(np.diff(gains, axis=0) ** 2, axis=1) / (1 / sizes[1:] + 1 / sizes[:-1]))[
+        :-1
+    ]
+    return len(steps) > 0 and bool(steps.sum() > chdtri(len(steps) * gains.shape[1], _JAGGED_ALARM))
+
+
 def _inputs(
     bins: Sequence[Bins],
     codes: Sequence[HostArray],
@@ -83,7 +94,7 @@ def _inputs(
             yield _Input(at, every, tries)
             if own.missing:
                 yield _Input(at, np.where(every == own.size, -1, every), tries // 2)
-        if not own.may_be_labels:
+        if own.feature.levels is None and not len(own.whole_numbers):
             continue
         cells = codes[at][rows].astype(int) * arms + scores.arm[rows]
         sizes, sums = (
@@ -92,7 +103,10 @@ def _inputs(
         )
         sizes, sums = sizes.sum(axis=1), sums @ contrasts
         sums -= sizes[:, None] * sums.sum(axis=0) / len(rows)
-        yield from _of_labels(at, sizes, sums, smallest, _FIRST_ALARM / 2 / len(bins))
+        if own.feature.levels is not None or _is_jagged(
+            sizes[: own.size], sums[: own.size], smallest
+        ):
+            yield from _of_labels(at, sizes, sums, smallest, _FIRST_ALARM / 2 / len(bins))
 
 
 def _sample(signal: HostArray) -> tuple[HostArray, HostArray]:
@@ -163,6 +177,8 @@ def _pruned(
     codes: Sequence[HostArray],
     scores: Scores,
     rows: HostArray,
+    *,
+    is_strict: bool,
 ) -> Grown:
     freedom, tries = len(scores.gain) - 1, max(sum(own.tries for own in inputs), 1)
 
@@ -182,7 +198,10 @@ def _pruned(
         )
         high, low = (
             chdtri(freedom, min(alarm / tries, 0.1)) + _LUCK_OF_A_LABEL * ordered
-            for alarm in (_LATER_ALARM if place else _FIRST_ALARM, _KEPT_ALARM)
+            for alarm in (
+                _LATER_ALARM if place else _FIRST_ALARM,
+                _FIRST_ALARM if is_strict else _KEPT_ALARM,
+            )
         )
         if (surplus := difference - low + first.surplus + second.surplus) <= 0:
             return Grown(node)
@@ -195,9 +214,14 @@ def _pruned(
 
 
 def grow(
-    bins: Sequence[Bins], codes: Sequence[HostArray], scores: Scores, rows: HostArray
+    bins: Sequence[Bins],
+    codes: Sequence[HostArray],
+    scores: Scores,
+    rows: HostArray,
+    *,
+    is_strict: bool,
 ) -> Grown:
-    """The tree of these customers."""
+    """The tree of these customers. A budget picks out the luckiest leaves, and so needs a strict one."""
     smallest, contrasts = (
         smallest_rule(scores.bought[rows], len(scores.gain)),
         _contrasts(scores, rows),
@@ -218,4 +242,4 @@ def grow(
         min_weight_fraction_leaf=smallest / len(rows),
         random_state=0,
     ).fit(matrix, gains, weights.astype(np.float32))
-    return _pruned(grown.tree_, inputs, codes, scores, rows)
+    return _pruned(grown.tree_, inputs, codes, scores, rows, is_strict=is_strict)

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from jaxregret.errors import counted, quoted
+from jaxregret.errors import InputError, counted, listed, quoted
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.budget import dearest
 from jaxregret.model.columns import Coded
+from jaxregret.model.policy import Mailing
 from jaxregret.targeting.bins import Bins
 from jaxregret.targeting.choosing import Choice
 from jaxregret.targeting.tree import Node
+
+_MOST_UNKNOWN, _FEW_ROWS = 0.9, 20
 
 Values = Mapping[int, HostArray]  # By the feature's place.
 
@@ -44,6 +47,7 @@ class Lister:
         self._choice, self._bins, self._names = choice, bins, names
         self._numbers = {leaf: at for at, leaf in enumerate(choice.tree.leaves())}
         self._done, self._odd = Counter[Node](), Counter[str]()
+        self._unknown, self._given, self._gain = Counter[int](), np.zeros(len(names), int), 0.0
 
     def _actions(self, node: Node, count: int) -> HostArray:
         shares, start = self._choice.shares[node], self._done[node]
@@ -57,6 +61,7 @@ class Lister:
         statuses, texts = np.zeros(count, np.int32), ["ok"]
         for at in features_in(self._choice.tree):
             own = self._bins[at]
+            self._unknown[at] += int(np.sum(~own.is_known[codes[at]]))
             for code, what in enumerate(
                 ("is missing", "has a label that the test did not"), own.size
             ):
@@ -73,12 +78,37 @@ class Lister:
         for node, rows in tree.route(codes, np.flatnonzero(is_whole), self._bins):
             action[rows], rule[rows] = self._actions(node, len(rows)), self._numbers.get(node, -1)
             gain[rows] = node.gain[action[rows]]
+        self._given += np.bincount(action[is_whole], minlength=len(self._names))
+        self._gain += float(gain[is_whole].sum())
         return {
             "action": Coded(action, self._names),
             "expected_gain": gain,
             "rule": np.ma.masked_equal(rule + 1, 0),
             "status": self._statuses(codes, count),
         }
+
+    def require_readable(self) -> None:
+        """Refuse a list in which hardly any row has a known value of some feature."""
+        rows = self._done.total()
+        for at, unknown in self._unknown.items():
+            if unknown > max(_MOST_UNKNOWN * rows, _FEW_ROWS):
+                feature = self._bins[at].feature
+                kind = (
+                    listed(feature.levels)
+                    if feature.levels
+                    else "dates"
+                    if feature.is_date
+                    else "other numbers"
+                )
+                raise InputError(
+                    f"In {unknown:,} of the list's {rows:,} rows, {quoted(feature.name)} is missing "
+                    f"or unlike the test's, which had {kind}. Write it as the test did."
+                )
+
+    def mailing(self) -> Mailing:
+        """The totals of the rows so far."""
+        by_action = dict(zip(self._names, self._given.tolist(), strict=True))
+        return Mailing(by_action, [self._done[leaf] for leaf in self._numbers], self._gain)
 
     def notes(self) -> list[str]:
         """On the rows so far."""

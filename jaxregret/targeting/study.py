@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +14,14 @@ from jaxregret.errors import InputError
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.budget import dearest
 from jaxregret.model.customers import Customers
+from jaxregret.model.outcome import Check
 from jaxregret.model.policy import RuleAction, TargetRule, Worth
 from jaxregret.model.records import Campaign
 from jaxregret.model.rules import SDS_OF_95
 from jaxregret.targeting.bins import Bins, bins_of
 from jaxregret.targeting.choosing import Choice, as_tested, choose, simplest
 from jaxregret.targeting.growing import grow, smallest_rule, whole
-from jaxregret.targeting.leaks import leaks
+from jaxregret.targeting.leaks import doubts, leaks
 from jaxregret.targeting.scores import Scores, scores_of
 from jaxregret.targeting.tree import Node
 
@@ -39,6 +41,7 @@ class Study(NamedTuple):
     best: int
     value: Worth
     value_over_best_action: Worth
+    checks: Sequence[Check]
 
 
 def _interval(mean: float, variance: float) -> tuple[float, float]:
@@ -125,6 +128,19 @@ def _in_order(customers: Customers) -> Customers:
     return customers.where(np.argsort(key))
 
 
+def _chosen(
+    tree: Node, bins: Sequence[Bins], budget: float | None, sizes_of: Sizes
+) -> tuple[Choice, list[Bins]]:
+    """The simplest rules for a tree's actions, and the bins by which a list is to be read."""
+    sizes = as_tested(tree, tree.customers) if budget is None else sizes_of(bins, tree)
+    choice = simplest(choose(tree, sizes, budget))
+    final = choice.tree.with_labels(bins)
+    # A number that has turned out to be a label may have values in the list that are new.
+    if budget is not None and any(new is not old for new, old in zip(final, bins, strict=True)):
+        choice = choose(choice.tree, sizes_of(final, choice.tree), budget)
+    return choice, final
+
+
 def study(
     customers: Customers,
     campaign: Campaign,
@@ -137,10 +153,10 @@ def study(
     _require_enough(customers, arms)
     bins = list(map(bins_of, customers.features, customers.values))
     codes = list(map(Bins.codes, bins, customers.values))
-    customers = _in_order(customers._replace(values=codes))
-    codes = list(customers.values)
     if faults := list(leaks(customers, arms, bins, codes)):
         raise InputError(*faults)
+    customers = _in_order(customers._replace(values=codes))
+    codes = list(customers.values)
     folds, everyone = _FOLDS if count < _MANY else _FOLDS_OF_MANY, np.arange(count)
 
     def trial(*parts: tuple[Choice, HostArray]) -> _Trial:
@@ -157,16 +173,17 @@ def study(
             customers, campaign, bins, codes, smallest_rule(customers.amount > 0, arms)
         )
         advance(1)
-        root, grown = whole(scores, everyone), grow(bins, codes, scores, everyone)
+        grow_on = partial(grow, bins, codes, scores, is_strict=budget is not None)
+        root, grown = whole(scores, everyone), grow_on(everyone)
         tree = grown.tree if grown.evidence else root
         advance(1)
-        sizes = as_tested(tree, count) if budget is None else sizes_of(bins, tree)
-        choice, audience = simplest(choose(tree, sizes, budget)), sum(sizes.values())
+        choice, final_bins = _chosen(tree, bins, budget, sizes_of)
+        audience = sum(choice.sizes.values())
         uniform = choose(root, {root: audience}, budget)
         fold = np.random.default_rng(1).permutation(count) % folds
 
         def without(held_out: int) -> tuple[Choice, HostArray]:
-            own = grow(bins, codes, scores, np.flatnonzero(fold != held_out)).tree
+            own = grow_on(np.flatnonzero(fold != held_out)).tree
             advance(1)
             return choose(own, as_tested(own, audience), budget), np.flatnonzero(fold == held_out)
 
@@ -180,10 +197,11 @@ def study(
         # Where the folds' rules differ from the final ones, so does their worth.
         unsteady = np.var(held_out.gains - trial((choice, everyone)).gains)
     return Study(
-        bins,
+        final_bins,
         choice,
-        list(_rules(choice, bins, scores, names)),
+        list(_rules(choice, final_bins, scores, names)),
         int(dearest(uniform.shares[root], root.spend)),
         _worth(held_out, _Trial(np.zeros(count), np.eye(arms)[0]), scores.cost_sd, unsteady),
         _worth(held_out, for_all, scores.cost_sd, unsteady),
+        list(doubts(customers, bins, codes)),
     )

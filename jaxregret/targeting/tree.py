@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from jaxregret.model.arrays import HostArray
 from jaxregret.targeting.bins import Bins
 
@@ -51,6 +53,14 @@ class Node:
         goes_second = is_second[codes[feature][rows]]
         yield from first.route(codes, rows[~goes_second], bins)
         yield from second.route(codes, rows[goes_second], bins)
+
+    def with_labels(self, bins: Sequence[Bins]) -> list[Bins]:
+        """The bins, with each number that it does not part by size taken as a label."""
+        found = list(bins)
+        for feature, is_second, _ in filter(None, (node.split for node in self.nodes())):
+            if not bins[feature].as_labels and np.diff(is_second[: bins[feature].size]).sum() > 1:
+                found[feature] = bins[feature]._replace(as_labels=True)
+        return found
 
     def rules(
         self, bins: Sequence[Bins], allowed: dict[int, HostArray] | None = None

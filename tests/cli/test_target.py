@@ -87,6 +87,48 @@ def test_the_list_keeps_its_rows_and_says_what_was_new_or_damaged(run, write, tm
     assert run("target", MAILING, *FLAGS, "--apply", path, "-o", path).refused("is an input")
 
 
+def test_flags_match_in_any_spelling_and_numbered_labels_can_be_new():
+    table = pd.read_csv(MAILING)
+    luck = np.random.default_rng(0).integers(2, size=len(table))
+    table["store"] = np.where(is_moved(table), 20, 10) + 20 * luck
+    table["member"] = is_moved(table)
+    by_store = jr.target(table, **GIVEN | {"features": "store"})
+    assert {rule.rule for rule in by_store.rules} == {"store is 10 or 30", "store is 20 or 40"}
+    listed = by_store.apply(pd.DataFrame({"store": [40, 30, 15]})).to_dicts()
+    assert [row["action"] for row in listed[:2]] == ["letter", "control"]
+    assert "has a label that the test did not" in listed[2]["status"]
+
+    by_flag = jr.target(table, **GIVEN | {"features": "member"})
+    for cells in ([1, 0], ["Yes", "no"], [True, False], [1.0, 0.0]):
+        listed = by_flag.apply(pd.DataFrame({"member": cells})).to_pandas()
+        assert listed[["action", "status"]].to_numpy().tolist() == [
+            ["letter", "ok"],
+            ["control", "ok"],
+        ]
+    with pytest.raises(jr.InputError, match="In 50 of the list's 50 rows"):
+        by_flag.apply(pd.DataFrame({"member": ["oui"] * 50}))
+
+
+def test_the_headline_on_a_list_gives_that_lists_own_totals():
+    audience = pd.read_csv(AUDIENCE)
+    result = jr.target(MAILING, **GIVEN, apply=audience[audience.recency > 5])
+    listed = result.listed.to_pandas()
+    sent, gain = (listed.action == "letter").sum(), listed.expected_gain.sum()
+    assert sent == is_moved(audience[audience.recency > 5]).sum()
+    assert f'"letter" for {sent} and' in result.explain()
+    assert f"earn {gain:,.0f} more" in result.explain().splitlines()[0]
+
+
+def test_a_large_segment_without_a_buyer_fires_a_check():
+    table = pd.read_csv(MAILING)[:3000]
+    table["lapsed"] = (table.spend == 0) & (table.recency > 6)
+    for result in (
+        jr.target(table, features="lapsed"),
+        jr.analyze(table, by="lapsed", set={"alpha": 1}),
+    ):
+        assert "segment_without_buyers" in dict(result.checks)
+
+
 def test_a_budget_is_kept_by_the_list_and_spread_over_it():
     result = jr.target(MAILING, **GIVEN, budget=200, apply=AUDIENCE)
     listed = result.listed.to_pandas().astype({"recency": int})
@@ -105,6 +147,8 @@ def test_a_budget_is_kept_by_the_list_and_spread_over_it():
         ("spend", "read as the revenue"),
         ("voucher", "outcome"),
         ("basket", "tells who bought"),
+        ("days_since_order", "tells who bought"),
+        ("lifetime_spend", "likely includes that"),
         ("visited", "differs between the arms"),
         ("", "never guessed"),
     ],
@@ -112,6 +156,8 @@ def test_a_budget_is_kept_by_the_list_and_spread_over_it():
 def test_an_outcome_is_no_feature(features, words):
     table, luck = pd.read_csv(MAILING), np.random.default_rng(0).random(12_000)
     table["basket"] = np.where(table.spend > 0, np.where(luck < 0.5, "small", "large"), None)
+    table["days_since_order"] = np.where(table.spend > 0, 30, 365) * luck
+    table["lifetime_spend"] = table.history - 20 + table.spend + 20 * (table.history < 20)
     table["visited"] = luck < np.where(table.group == "letter", 0.2, 0.15)
     with pytest.raises(jr.InputError, match=words):
         jr.target(table, features=features)

@@ -103,7 +103,32 @@ def test_a_buyers_orders_are_counted():
     own = orders.merge(people).groupby("arm").user_id
     for data, options in ((people, {"orders": orders}), (people.merge(orders, how="left"), {})):
         assert_allclose(read(data, **options).orders[0], own.size() / own.nunique())
-    assert read(by_customer(people, orders)).orders is None
+    table = by_customer(people, orders)
+    counted = table.assign(
+        n_orders=table.user_id.map(orders.user_id.value_counts()).fillna(0).astype(int)
+    )
+    for data, options in (
+        (counted, {}),
+        (counted, {"id": ""}),
+        (counted, {"cost_column": "discount"}),
+    ):
+        assert_allclose(read(data, **options).orders[0], own.size() / own.nunique())
+    # A count that non-buyers have too is one of earlier orders.
+    assert read(table).orders is read(counted.assign(n_orders=counted.n_orders + 1)).orders is None
+
+
+def test_costs_follow_their_rows_currency_even_beside_a_free_order():
+    table = by_customer(*shop())
+    table.loc[table.discount.idxmax(), "total"] = 0
+    rate = np.where(table.user_id % 2, 0.1, 1)
+    mixed = table.assign(
+        currency=np.where(rate < 1, "SEK", "EUR"),
+        total=table.total / rate,
+        discount=table.discount / rate,
+    )
+    assert_costs(read(mixed, exchange={"SEK": 0.1}, **COLUMNS), table)
+    asked = questions(mixed, exchange={"SEK": 0.1}, cost_column={"age": 0.5})
+    assert "could be money in several currencies" in asked[0]
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ class Grouping:
         return Prices(*found.fetchnumpy().values())
 
     def _by_row(self, condition: str) -> str:
-        return f"""SELECT customer, arms, segment, stratum, 1 AS rows, paid AS amount, unpaid, 1 AS orders,
+        return f"""SELECT customer, arms, segment, stratum, 1 AS rows, paid AS amount, unpaid, orders,
             paid = 0 AND unpaid = 0 AS idle FROM ({all_sales(self._tables)}) WHERE {condition}"""
 
     def _by_id(self) -> str:
@@ -157,10 +157,11 @@ class Grouping:
 def _from_tally(rows: Rows) -> str:
     """Where each row stands alone, the tally already holds all that is needed."""
     idle = "rows - sales - refunds" if rows.roles.count is None else "customers - buyers"
+    orders = "buyers" if rows.roles.order_count is None else "greatest(orders, buyers)"
     return f"""
         SELECT arms, segment, stratum, price_step + round({STEPS_PER_LOG} * ln(rate)) AS price_step,
             rows, customers, if(is_unpaid, 0, buyers) AS buyers, revenue * paid AS revenue,
-            squares * paid * paid AS squares, if(is_unpaid, 0, buyers) AS orders,
+            squares * paid * paid AS squares, if(is_unpaid, 0, {orders}) AS orders,
             {idle} AS idle, {idle} AS idle_rows, if(is_unpaid, 0, refunds) AS negative,
             if(is_unpaid, buyers, refunded_rows) AS unpaid_buyers,
             revenue * (rate - paid) + refunded * rate AS unpaid,

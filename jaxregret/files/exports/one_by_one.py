@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from jaxregret.caller import option
-from jaxregret.errors import InputError, counted, quoted
+from jaxregret.errors import InputError, counted, money, quoted
 from jaxregret.files.exports.export import Export
 from jaxregret.files.exports.ledgers import NO_WINDOW, Codes, members
 from jaxregret.files.exports.sales import amounts_of
 from jaxregret.files.exports.timeline import Timeline
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.customers import Customers
+from jaxregret.model.records import Outlays
 
 _FEWEST_FINISHED = 0.1  # Of every arm, for rules to be fitted on those alone.
 
@@ -80,11 +81,12 @@ def customers_of(
     return everyone, _finished(export, everyone, lived >= window.days) if features else None
 
 
-def cost_sentences(export: Export, names: Sequence[str], sums: HostArray) -> Iterator[str]:
-    """What each cost column comes to, from the test's `moments`."""
-    sizes, _, *totals = sums.sum(axis=(0, 1))[:, 0].T
-    for column, total in zip(export.cost_columns, totals, strict=True):
-        means = column.price * total / np.maximum(sizes, 1) + 0
-        each = (f"{mean:,.4g} in {quoted(name)}" for name, mean in zip(names, means, strict=True))
+def cost_sentences(
+    export: Export, names: Sequence[str], outlays: Outlays, revenue: HostArray
+) -> Iterator[str]:
+    """What each cost column comes to in the whole test, whose arms have this `revenue` per customer."""
+    by_column = outlays.price[0] * (outlays.base[0] + outlays.slope[0] * revenue[:, None])
+    for column, means in zip(export.cost_columns, by_column.T, strict=True):
+        each = (f"{money(mean)} in {quoted(name)}" for name, mean in zip(names, means, strict=True))
         price = "" if column.price == 1 else f", at {column.price:g} each,"
         yield f"Per customer, {quoted(column.name)}{price} has cost {', '.join(each)}."

@@ -108,13 +108,15 @@ def _per_buyer(orders: HostArray, buyers: HostArray) -> HostArray | None:
     return np.where(buyers > 0, orders / np.maximum(buyers, 1), orders.sum() / buyers.sum())
 
 
+def _means(totals: HostArray) -> HostArray:
+    return totals[2] / np.where(totals[0] > 0, totals[0], 1)
+
+
 def _outlays(export: Export, sums: HostArray, totals: HostArray) -> Outlays | None:
     if not export.cost_columns:
         return None
     prices, of_orders = map(np.array, zip(*(own[2:] for own in export.cost_columns), strict=True))
-    return outlays_of(
-        sums, 1.0 * prices, of_orders, totals[2] / np.where(totals[0] > 0, totals[0], 1)
-    )
+    return outlays_of(sums, 1.0 * prices, of_orders, _means(totals))
 
 
 def read_export(table: Table, sales: Table | None, layout: Layout, pricing: Pricing) -> Observed:
@@ -156,8 +158,11 @@ def read_export(table: Table, sales: Table | None, layout: Layout, pricing: Pric
         everyone, customers = customers_of(export, export.timeline, codes, grouping.cap, price)
         sums = moments(everyone, totals.shape[1:])
         sums[..., 0, 0] = totals[0]  # With those who have no row.
-        export.steps += cost_sentences(export, names, sums)
     whole, segments = refine(export, totals, codes, grouping.cap, price)
+    if sums is not None and (
+        outlays := _outlays(export, sums.sum(axis=0, keepdims=True), whole.totals)
+    ):
+        export.steps += cost_sentences(export, names, outlays, _means(whole.totals)[0])
     reading = read_back(export, names, totals, price)
     has_spread = export.is_conversions or roles.count is None or roles.squares is not None
 

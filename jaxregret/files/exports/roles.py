@@ -37,6 +37,7 @@ class Roles(Sample):
     refunds: int | None = None  # The amounts that are taken off it.
     converted: int | None = None
     order_id: int | None = None
+    order_count: int | None = None  # The orders that a row's revenue adds up.
     currency: int | None = None
     strata: int | None = None
     buyers_is_flag = False  # Totals of those who bought, and in other rows of those who did not.
@@ -163,6 +164,7 @@ class Roles(Sample):
             self._find_revenue()
         if self.revenue is not None:
             self.find_currency(self.table.names[self.revenue])
+            self._find_order_count(self.revenue)
         self._find_statuses()
 
     def find_currency(self, revenue: str) -> None:
@@ -289,6 +291,20 @@ class Roles(Sample):
             own = ["name"] * has_lines + ["id"] * self._is_orders
             if found := [at for at in self.table.matching(own) if at in self.others]:
                 self.order_id = self.parts["order_id"] = found[0]
+
+    def _find_order_count(self, revenue: int) -> None:
+        """Find a number of orders that is 0 in just the rows without revenue, and so is the test's."""
+        is_sale = [bool(re.search("[1-9]", cell)) for cell in self.cells[revenue]]
+        for at in self.called(words.ORDER_COUNT) if self.order_id is None else ():
+            counts = [int(cell) if cell.isdecimal() else 0 for cell in self.cells[at]]
+            is_priced = at in self.table.matching(self.layout.cost_column)
+            if (
+                [count > 0 for count in counts] == is_sale
+                and max(counts, default=0) > 1
+                and not (is_priced or all(is_sale))
+            ):
+                self.order_count = self.parts["order_count"] = at
+                return
 
     def _find_statuses(self) -> None:
         for choice in self.layout.unpaid:

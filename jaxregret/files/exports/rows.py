@@ -52,14 +52,20 @@ class Sums(NamedTuple):
 class Carried(NamedTuple):
     """SQL for a column's numbers, and the aggregates that join an order's lines and a customer's rows.
 
-    Without `over_rows` it stays with the orders. If it `is_money` of theirs, it shares their
-    currency, and an unpaid one has none.
+    Without `over_rows` it stays with the orders. If it `is_money`, it is in its row's currency.
+    If it `needs_payment`, an unpaid order has none.
     """
 
     sql: str
     over_lines: str = "min"
     over_rows: str | None = "min"
     is_money: bool = False
+    needs_payment: bool = False
+
+    def counted(self, key: str) -> str:
+        """SQL for what counts of it, in a row that has its meanings."""
+        value = f"{key} * rate" if self.is_money else key
+        return f"if(is_unpaid OR takes_back, 0, {value})" if self.needs_payment else value
 
 
 class Rows:
@@ -176,7 +182,7 @@ class Rows:
         named = self.keys | self.times | {key: own.sql for key, own in self.carried.items()}
         keys = "".join(f"{sql} AS {key}, " for key, sql in named.items())
         return f"""SELECT {keys} fault, {self._amount(refund)} AS amount, {refund} AS refund,
-            {customer} AS customer, nullif({order}, '0') AS order_id {more}
+            {customer} AS customer, nullif({order}, '0') AS order_id, {self._orders} AS orders {more}
             FROM {table.cells} WHERE {self._filled}"""
 
     def meant(self, source: str) -> str:
@@ -223,6 +229,13 @@ class Rows:
         if query not in self._answers:
             self._answers[query] = self.table.database.execute(query).fetchall()
         return self._answers[query]
+
+    @property
+    def _orders(self) -> str:
+        """SQL for how many orders a row's amount stands for."""
+        if (at := self.roles.order_count) is None:
+            return "1::TINYINT"
+        return f"greatest(TRY_CAST({self.table.text(at)} AS DOUBLE), 1)"
 
     @property
     def _sold(self) -> str:
@@ -273,6 +286,8 @@ class Rows:
         if roles.refunds is not None:
             refunded = "sum(refund) AS refunded, count_if(refund > 0) AS refunded_rows"
         keys = "".join(f"{key}, " for key in self.keys)
+        if roles.order_count is not None:
+            sums += ", sum(if(amount > 0, orders, 0)) AS orders"
         tally = f"""
             SELECT {keys} {has_order} AS has_order, {step} AS price_step, count(fault) AS faults,
                 count(*) AS rows, count_if(amount > 0) AS sales, count_if(amount < 0) AS refunds,

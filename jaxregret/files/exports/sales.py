@@ -35,10 +35,7 @@ def sales_in(rows: Rows, tables: Sequence[Rows]) -> str:
     source = f"({rows.source(ids_as_text=needs_text_ids(tables))})"
     if rows.has_lines:
         source += f" ANTI JOIN {rows.lines}_orders USING (order_id)"
-    values = {
-        key: f"if(is_unpaid OR takes_back, 0, {key} * rate)" if own.is_money else key
-        for key, own in rows.carried.items()
-    }
+    values = {key: own.counted(key) for key, own in rows.carried.items()}
     is_copy = "is_repeat" if rows.repeats == orders.SAME_ROW else "false"
     of_lines = "".join(
         f", {own.over_lines}({values[key]}) FILTER (NOT {is_copy})"
@@ -46,7 +43,7 @@ def sales_in(rows: Rows, tables: Sequence[Rows]) -> str:
     )
     single = f"""
         SELECT customer, arms, segment, stratum, test, {_PAID} AS paid, {_UNPAID} AS unpaid,
-            {scale} AS scale, assigned_at, ordered_at
+            {scale} AS scale, assigned_at, ordered_at, orders
             {"".join(f", {x} AS {key}" for key, x in values.items())}
         FROM ({rows.meant(source)})"""
     if not rows.has_lines:
@@ -54,7 +51,7 @@ def sales_in(rows: Rows, tables: Sequence[Rows]) -> str:
     return f"""{single} UNION ALL
         SELECT customer, bit_or(arms), min(segment), min(stratum), test,
             sum(if(is_repeat, 0, {_PAID})), sum(if(is_repeat, 0, {_UNPAID})), NULL,
-            min(assigned_at), min(ordered_at) {of_lines}
+            min(assigned_at), min(ordered_at), max(orders) {of_lines}
         FROM ({orders.marked_lines(rows)}) GROUP BY order_id, customer, test"""
 
 
@@ -82,11 +79,14 @@ def amounts_of(rows: Rows, scale: str = "1") -> str:
     """The same for their `amount` and `orders`, the `unpaid` amount, and whether they were `idle`."""
     amount, unpaid = "sum(paid)", "sum(unpaid)" if rows.has_unpaid else "0::DOUBLE"
     idle = "sum(paid) = 0"
+    counted = (
+        "count_if(paid > 0)" if rows.roles.order_count is None else "sum(if(paid > 0, orders, 0))"
+    )
     if rows.has_refund_rows:
         if rows.has_unpaid:  # A negative row first takes back a sale that is already left out.
             amount = f"(sum(paid) + greatest(least({unpaid}, -sum(least(paid, 0))), 0))"
         # Sales and refunds that cancel can leave a rounding error, which is no purchase.
         amount = f"if(abs({amount}) > 1e-12 * max(abs(paid)), {amount}, 0)"
         idle = "max(abs(paid)) = 0"
-    return f"""{amount} * {scale} AS amount, count_if(paid > 0) AS orders,
+    return f"""{amount} * {scale} AS amount, {counted} AS orders,
         {unpaid} * {scale} AS unpaid, {idle} AND {unpaid} = 0 AS idle"""

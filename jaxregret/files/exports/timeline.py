@@ -87,6 +87,7 @@ class Timeline:
         self._last_entry = "'inf'::DOUBLE" if people.roles.layout.customers else self._end
         self._is_too_new = f"coalesce(assigned_at >= {self._last_entry}, false)"
         self.is_member = f"{is_kept('arms')} AND NOT {self._is_too_new}"
+        self._counts = "" if self._sales.roles.order_count is None else ", orders"
         self._has_two_tables = people is not self._sales
 
         first, last = (f"({sales_in(rows, tables)})" for rows in (people, self._sales))
@@ -129,23 +130,26 @@ class Timeline:
         stray = f"-1 - (hash({', '.join(f'sales.{key}' for key in keys)}) >> 2)::BIGINT"
         unpaid = "unpaid * own_scale" if self._sales.has_unpaid else "0::TINYINT"
         moment = ", ordered_at" * self._sales.has_refund_rows  # Only refunds need the hour.
+        own_costs = {key: own for key, own in self._sales.carried.items() if not own.over_rows}
         costs = "".join(
             f", {key} {'* coalesce(own.scale, 1)' * own.is_money} AS {key}"
-            for key, own in self._sales.carried.items()
-            if not own.over_rows
+            for key, own in own_costs.items()
         )
+        has_cost = "".join(f" OR sales.{key} <> 0" for key in own_costs)
         self._sales.table.store(
             self.placed,
-            f"""SELECT COLUMNS('^(who|cost_.*)$'), paid * own_scale AS paid, {unpaid} AS unpaid,
+            f"""SELECT COLUMNS('^(who|cost_.*)$') {self._counts},
+                paid * own_scale AS paid, {unpaid} AS unpaid,
                 TRY_CAST(floor((ordered_at - {self.start("start")}) / {DAY}) AS INTEGER) AS day,
                 TRY_CAST(floor(ordered_at / {DAY}) AS INTEGER) AS date,
                 ({self._place()})::TINYINT AS place {moment}
             FROM (
-                SELECT paid, unpaid, ordered_at, coalesce(own.rowid, {stray}) AS who,
+                SELECT paid, unpaid, orders, ordered_at, coalesce(own.rowid, {stray}) AS who,
                     coalesce(own.assigned_at, sales.assigned_at) AS start, own.assigned_at AS entered,
                     coalesce(own.arms, 0) AS own_arms, coalesce(own.scale, 1) AS own_scale {costs}
                 FROM {sales} AS sales LEFT JOIN {self.entries} AS own ON {same}
-                WHERE {self._has_two_tables} OR paid <> 0 OR unpaid <> 0 OR ordered_at IS NOT NULL
+                WHERE {self._has_two_tables} OR paid <> 0 OR unpaid <> 0
+                    OR ordered_at IS NOT NULL {has_cost}
             )""",
         )
 
@@ -241,7 +245,7 @@ class Timeline:
         paying = f"""
             SELECT who, count(*) AS lines, bool_or(is_outside) AS has_outside, {amounts_of(self._sales)}
             FROM (
-                SELECT who, {self.is_outside} AS is_outside,
+                SELECT who {self._counts}, {self.is_outside} AS is_outside,
                     if(is_outside, 0, paid) AS paid, if(is_outside, 0, unpaid) AS unpaid
                 FROM {self.placed}
             ) GROUP BY who"""

@@ -49,6 +49,9 @@ CONVERTED = (
     ),
     _any_of(f"{_SIZE}(conversions|purchases|orders)"),
 )
+ORDER_COUNT = _any_of(
+    f"{_SIZE}(orders|purchases|transactions) (order|purchase|transaction)s?_count"
+)
 ID, OTHER_ID, EMAIL = (
     _any_of(" ".join(names)) for names in (ids.ID_COLUMNS, ids.OTHER_ID_COLUMNS, ids.EMAIL_COLUMNS)
 )

@@ -10,7 +10,7 @@ from jaxregret.files.exports.rows import Carried, Rows
 from jaxregret.files.tables import features
 
 _MOST_COVARIATES, _MOST_FEATURES = 20, 100
-_OUTCOMES = {"arm", "revenue", "times", "converted", "refunds", "order_id"}
+_OUTCOMES = {"arm", "revenue", "times", "converted", "refunds", "order_id", "order_count"}
 
 
 def _columns(export: Export, names: Sequence[str], keyword: str, most: int) -> list[int]:
@@ -72,7 +72,7 @@ def named_features(export: Export) -> Iterator[str]:
     for at in _columns(
         export, apart(export.layout.features, table.names), "features", _MOST_FEATURES
     ):
-        if feature := rows.roles.as_figures(at):
+        if not rows.roles.holds_flags(at) and (feature := rows.roles.as_figures(at)):
             sql = features.values_of(table, at, feature, rows.decimal)
         else:
             feature, sql = features.categories(table, at)
