@@ -199,7 +199,7 @@ def coupled_means(belief: Prior, kernel: Kernel, *, of_rate: bool) -> tuple[Arra
         return log_kernel_mean(belief._replace(alpha=alpha, rate_shape=rate_shape), kernel)
 
     by_price = jnp.eye((1 + of_rate) * arms + 1, arms, dtype=revenue.dtype)
-    by_rate = by_price + jnp.eye(len(by_price), arms, -arms, dtype=revenue.dtype) * of_rate
+    by_rate = by_price + jnp.eye(len(by_price), arms, -arms, dtype=revenue.dtype) * int(of_rate)
     masses = jax.vmap(weighted)(by_rate, by_price)
     factors = jnp.exp(masses[:-1] - masses[-1])
     return revenue * factors[:arms], rate * factors[arms:] if of_rate else rate, masses[-1]

@@ -34,6 +34,16 @@ class Metrics(NamedTuple):
     revenue_per_customer: Metric
     orders_per_buyer: Metric | None = None
 
+    @property
+    def revenue_per_buyer(self) -> Metric:
+        """The order value times a buyer's orders."""
+        value, lift, interval = self.order_value
+        orders = self.orders_per_buyer
+        if orders is None or orders.lift is None or lift is None or interval is None:
+            return self.order_value
+        lift, low, high = ((1 + own) * (1 + orders.lift) - 1 for own in (lift, *interval))
+        return Metric((value or 0) * (orders.value or 0), lift, (low, high))
+
 
 def _by_arm(values: HostArray, log_variance: HostArray | None) -> list[Metric]:
     found = []

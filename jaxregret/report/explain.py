@@ -14,10 +14,11 @@ from jaxregret.report import policy_words
 from jaxregret.report.figures import Money, change, lift_of, percent
 
 _PAIR_WORDS = ("not sending", "sending")
-_OF_BUYERS, _OF_ORDERS = (
-    {1: "more buyers", -1: "fewer buyers"},
-    {1: "larger orders", -1: "smaller orders"},
-)
+# What a factor of revenue is called: in itself, where it rose, and where it fell.
+_BUYERS = "the number of buyers", "more buyers", "fewer buyers"
+_ORDERS = "the size of orders", "larger orders", "smaller orders"
+_SPEND = "the spend per buyer", "a higher spend per buyer", "a lower spend per buyer"
+_LARGE_PART = 0.25  # Of the lift in revenue.
 
 
 class Explanation:
@@ -116,29 +117,35 @@ class Explanation:
     def causes(self) -> Iterator[str]:
         """Whether the contender's difference in revenue comes from its buyers or from their orders."""
         arm = self.outcome.contender
-        rate, order, revenue, orders = self.outcome.metrics[arm]
-        if rate.lift is None or revenue.lift is None or order.lift is None:
+        own = self.outcome.metrics[arm]
+        revenue = own.revenue_per_customer
+        if revenue.lift is None:
             return
-        clear = [*filter(None, [_OF_BUYERS.get(rate.direction), _OF_ORDERS.get(order.direction)])]
+        factors = {
+            _BUYERS: own.conversion_rate,
+            _SPEND if own.orders_per_buyer else _ORDERS: own.revenue_per_buyer,
+        }
+        clear, rest = [], ""
+        for names, factor in factors.items():
+            if factor.direction:
+                clear.append(names[factor.direction])
+            elif factor.lift and revenue.lift and factor.lift / revenue.lift > _LARGE_PART:
+                rest = f", and perhaps from {names[1 if factor.lift > 0 else -1]}"
+            elif not self.outcome.has_one_price:
+                rest = f", as {names[0]} shows no clear change"
         side = "higher" if revenue.lift >= 0 else "lower"
-        subject = f"Revenue is {change(abs(revenue.lift))[1:]} {side} with {self.words[arm]}"
-        repeats = (
-            f" A buyer's number of orders differs by {change(orders.lift)}."
-            if orders and orders.lift
-            else ""
+        subject = (
+            f"Revenue per customer is {change(abs(revenue.lift))[1:]} {side} with {self.words[arm]}"
         )
-        if not clear:
-            yield f"{subject}, but neither its buyers nor their orders differ beyond chance.{repeats}"
-        elif all(own.direction * revenue.lift >= 0 for own in (rate, order)):
-            other = "the size of orders" if rate.direction else "the number of buyers"
-            rest = (
-                ""
-                if len(clear) > 1 or self.outcome.has_one_price
-                else f", as {other} shows no clear change"
-            )
-            yield f"{subject}. That comes from {' and '.join(clear)}{rest}.{repeats}"
+        if not clear and not revenue.direction:
+            yield f"{subject}, which could be chance."
+        elif not clear:
+            either = " or in ".join(names[0] for names in factors)
+            yield f"{subject}. The test cannot say whether that lies in {either}."
+        elif all(factor.direction * revenue.lift >= 0 for factor in factors.values()):
+            yield f"{subject}. That comes from {' and '.join(clear)}{rest}."
         else:
-            yield f"{subject}. It has {' but '.join(clear)}.{repeats}"
+            yield f"{subject}. It has {' but '.join(clear)}."
 
     def left_out(self) -> list[str]:
         """The rows, sales and customers that do not count."""

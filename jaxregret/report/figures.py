@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from jaxregret.errors import money
 from jaxregret.model.metrics import Metric
 
-_NEGLIGIBLE = 1e-4  # Of the money that is at stake.
+_NEGLIGIBLE = 1e-3  # Of the money that is at stake.
 
 
 def percent(share: float) -> str:

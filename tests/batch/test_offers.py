@@ -83,3 +83,16 @@ def test_bad_money_gets_a_status_and_an_ambiguous_margin_is_refused():
     assert found.status.tolist() == [0, jr.Status.INVALID_COST, jr.Status.INVALID_COST]
     with pytest.raises(jr.InputError, match=r"margin\[None, :\]"):
         jr.decide_batch(jr.Arms(*(field[:2] for field in arms)), PRIOR, COST, margin=MARGINS)
+
+
+@pytest.mark.parametrize("resolution", ["fast", "standard"])
+def test_offers_and_lifts_trace_under_strict_promotion(resolution):
+    arms, prior = jr.Arms([5000.0, 5000.0], [60.0, 90.0], [3600.0, 5300.0]), jr.Prior(1, 70, 2, 60)
+
+    def decide(margin, order_cost):
+        given = {"margin": margin, "order_cost": order_cost, "lift": jr.Lift(0.2, 0.25, 0.1)}
+        return jr.decide(arms, prior, [0, 0.01], resolution=resolution, **given)
+
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        found = jax.eval_shape(decide, *np.float32([[0.4, 0.3], [0, 4]]))
+    assert (found.regret.shape, found.regret.dtype) == ((2,), np.float32)

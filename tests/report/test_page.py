@@ -113,3 +113,38 @@ def test_the_lifts_and_their_intervals_follow_the_usual_formulas():
         ends = ratio * np.exp(np.array([-1.96, 1.96]) * variance**0.5) - 1
         assert [metric.lift, *metric.interval] == pytest.approx([ratio - 1, *ends], abs=0.003)
     assert "That comes from larger orders" in result.explain()
+
+
+@pytest.mark.parametrize(
+    ("buyers", "price", "words"),
+    [
+        (1300, 50, "That comes from more buyers, as the size of orders shows no clear change."),
+        (1080, 60, "That comes from larger orders, and perhaps from more buyers."),
+        (1300, 40, "It has more buyers but smaller orders."),
+        (1080, 54, "cannot say whether that lies in the number of buyers or in the size of orders"),
+        (1020, 51, 'higher with "mail", which could be chance.'),
+    ],
+)
+def test_the_cause_of_a_lift_is_named_only_as_far_as_it_is_known(buyers, price, words):
+    """With prices of shape 1, each factor's 95% interval reaches about 9%, and revenue's 13%."""
+    arms = [
+        {"name": "control", "n": 50_000, "conversions": {"buyers": 1000, "revenue": 50_000}},
+        {
+            "name": "mail",
+            "n": 50_000,
+            "cost": 0,
+            "conversions": {"buyers": buyers, "revenue": buyers * price},
+        },
+    ]
+    priors = {"alpha": 1, "beta": 50, "alpha_price": 1, "beta_price": 50}
+    assert words in jr.analyze({"arms": arms} | priors).explain()
+
+
+def test_repeat_orders_count_as_spend_per_buyer():
+    pd, ids = pytest.importorskip("pandas"), np.arange(4000)
+    people = {"customer_id": ids, "arm": np.where(ids % 2, "mail", "control")}
+    buyers = np.concatenate([ids[:800], ids[1:800:2]])  # Mailed buyers order twice.
+    orders = {"customer_id": buyers, "revenue": 20.0 + buyers // 2 % 7}
+    found = jr.analyze(pd.DataFrame(people), orders=pd.DataFrame(orders))
+    assert found.metrics["mail"].revenue_per_buyer.lift == pytest.approx(1)
+    assert "That comes from a higher spend per buyer, as" in found.explain()

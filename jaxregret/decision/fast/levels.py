@@ -113,7 +113,7 @@ def average(sizes: race.Sizes, levels: Levels, cost: Cost, best: Array) -> Integ
         levels.bells, levels.revenues
     )
     regret, prob_best, regret_error, prob_error = (
-        jnp.sum(levels.weights * values.T, axis=-1) for values in each
+        jnp.sum(jax.vmap(jnp.multiply)(levels.weights, values), axis=0) for values in each
     )
     size = 2 * jnp.abs(regret) + levels.tilted.spread_of(levels.mean - cost.mean)
     error = levels.mass_error + safety.FACTORS.levels * _roughness(levels, cost)
