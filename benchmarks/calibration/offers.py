@@ -5,6 +5,8 @@ from itertools import product
 import numpy as np
 
 import jaxregret as jr
+from jaxregret.analysis.methods import EXACT
+from jaxregret.batch.campaigns import as_campaigns
 from tests.reference import extended, offers
 
 MARGIN, PRICE, LIFT = 0.4, 60.0, {"mean": 0.2, "sd": 0.25}
@@ -39,17 +41,12 @@ def cases(buyers, shape, vouchers, has_lift, power=18):
         yield arms, prior, cost, order_cost, offers.regrets(profit - cost, weights, mean - cost)
 
 
-def errors(found, has_lift):
+def errors(found, has_lift, decide=EXACT.decide):
     """The largest error over the summed regrets, and the largest over the estimate of it."""
     arms, prior, cost, order_cost, truth = map(np.array, zip(*found, strict=True))
-    decision = jr.decide_batch(
-        jr.Arms(*arms.swapaxes(0, 1)),
-        jr.Prior(*prior.T),
-        cost,
-        margin=MARGIN,
-        order_cost=order_cost,
-        lift=jr.Lift(**LIFT) if has_lift else None,
-    )
+    lift = jr.Lift(**LIFT) if has_lift else None
+    arms, prior = jr.Arms(*arms.swapaxes(0, 1)), jr.Prior(*prior.T)
+    decision = decide(as_campaigns(arms, prior, cost, MARGIN, lift, None, order_cost))
     error = np.abs(decision.regret - truth).max(axis=1)
     return np.max(error / truth.sum(axis=1)), np.max(error / decision.error)
 
@@ -89,16 +86,13 @@ def coverage(count, unsubscribing, trials=300):
 def tables(data):
     rows, worst = [], 0
     for has_lift, buyers in product((False, True), (2, 5, 10, 30, 200)):
-        found = [
-            errors(
-                [case for shape in SHAPES for case in cases(buyers, shape, own, has_lift)], has_lift
-            )
-            for own in VOUCHERS.values()
-        ]
-        worst = max(worst, *(ratio for _, ratio in found))
-        rows.append(
-            [f"{buyers}{', under a lift' * has_lift}", *(f"{share:.2%}" for share, _ in found)]
-        )
+        cells = []
+        for vouchers in VOUCHERS.values():
+            found = [case for shape in SHAPES for case in cases(buyers, shape, vouchers, has_lift)]
+            both = [errors(found, has_lift, decide) for decide in (EXACT.decide, EXACT.roughly)]
+            worst = max(worst, *(ratio for _, ratio in both))
+            cells.append("{:.2%} ({:.2%})".format(*(share for share, _ in both)))
+        rows.append([f"{buyers}{', under a lift' * has_lift}", *cells])
     yield (
         ["Buyers in the control", *VOUCHERS],
         [*rows, ["The most over `error`", f"{worst:.2f}", "", ""]],

@@ -16,7 +16,7 @@ from jaxregret.model.records import Campaign
 
 def _rise(campaigns: Campaign, profit: HostArray, **raised: Any) -> HostArray:
     moved = campaigns._replace(**raised)
-    found = expected_profit(moved) if moved.lift is None else EXACT.decide(moved).expected_profit
+    found = expected_profit(moved) if moved.lift is None else EXACT.roughly(moved).expected_profit
     return np.where(np.abs(found - profit) > 1e-12 * np.abs(profit), found - profit, 0)
 
 

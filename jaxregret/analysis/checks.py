@@ -133,7 +133,7 @@ def _one_order(experiment: Experiment, best: HostArray) -> Iterator[Finding]:
         order = np.where(np.arange(largest.shape[1]) == arm, largest, 0)
         left = np.maximum(buyers - per_buyer * (order > 0), 0)
         without = Arms(customers, left, np.maximum(revenue - per_unit * order, 0) * (left > 1e-9))
-        other = EXACT.decide(campaigns._replace(arms=without)).best
+        other = EXACT.roughly(campaigns._replace(arms=without)).best
         dominates = largest[:, arm] ** 2 > squares[:, arm] / 2
         fires = ((other != best) & (other >= 0)) | (
             dominates & (real.buyers[:, arm] >= _ENOUGH_BUYERS)
@@ -225,7 +225,7 @@ def at_other_shapes(experiment: Experiment) -> dict[float, HostArray]:
         # The prior's mean price stays where it is.
         scale = np.where(follows[:, None], 1, campaigns.prior.alpha_price / shape)
         prior = moved.prior._replace(beta_price=campaigns.prior.beta_price * scale)
-        chances = EXACT.decide(moved._replace(prior=prior)).prob_best
+        chances = EXACT.roughly(moved._replace(prior=prior)).prob_best
         found[shape] = np.where(experiment.shape_is_guess[:, None], chances, np.nan)
     return found
 

@@ -34,4 +34,4 @@ def regret_by_cost(campaigns: Campaign, outcome: Outcome) -> tuple[HostArray, Ho
     )
     repeated = take(campaigns, np.zeros(_POINTS, int))
     repeated.cost[:, arm] = costs
-    return costs, EXACT.decide(repeated).regret
+    return costs, EXACT.roughly(repeated).regret

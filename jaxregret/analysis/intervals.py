@@ -11,7 +11,7 @@ from jaxregret.model.records import Campaign
 
 def chance_below(campaigns: Campaign, arm: HostArray, gain: HostArray, method: Method) -> HostArray:
     """For each campaign, the chance that its `arm` gains less than `gain` over the control."""
-    return method.decide(quantiles.duels(campaigns, arm, gain)).prob_best[:, 0]
+    return method.roughly(quantiles.duels(campaigns, arm, gain)).prob_best[:, 0]
 
 
 def prepare_intervals(campaigns: Campaign) -> None:

@@ -28,17 +28,19 @@ FEW = 512  # One campaign's curves and searches stay below this, and so share it
 
 
 class Method(NamedTuple):
-    """`precision` is how closely it is worth solving for a probability."""
+    """`roughly` decides for searches and charts, and `precision` is how closely its chances go."""
 
     decide: Callable[[Campaign], Decision]
     sensitivity: Callable[[Campaign], Sensitivity]
+    roughly: Callable[[Campaign], Decision]
     precision: float
 
 
 def exact_in(dtype: DTypeLike) -> Method:
     """The exact method in float64 or float32."""
     solve = partial(climb, dtype=checked_dtype(dtype), few=FEW)
-    return Method(partial(solve, decide_campaign), partial(solve, campaign_sensitivity), 1e-8)
+    decide = partial(solve, decide_campaign)
+    return Method(decide, partial(solve, campaign_sensitivity), partial(decide, smooth=True), 1e-8)
 
 
 EXACT = exact_in("float64")
@@ -86,4 +88,4 @@ def _monte_carlo(seed: int, num_samples: int) -> Method:
         return found._replace(error=found.error / math.sqrt(rounds))
 
     precision = max(0.02 / math.sqrt(num_samples), 1 / num_samples)
-    return Method(decide, partial(each, slopes), precision)
+    return Method(decide, partial(each, slopes), decide, precision)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from numbers import Integral
-from typing import TypeVar, get_args
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -32,6 +32,9 @@ _SHORT_JOB = 5e6  # Points that the least effort sums in about the time that mor
 _MEDIUM_STEPS = 4
 # As a share of the sum of the regrets.
 _WANTED_ERRORS = {"float64": 1e-6, "float32": FLOAT32_TOLERANCE.regret}
+# The errors above which each lattice is tried, for a true one of 0.3%. A lattice's is five standard errors.
+_LATTICES: dict[Resolution, float] = {"lattice": 3e-3, "fine_lattice": 6e-3}
+_RUNGS: list[Resolution] = ["fast", "medium", "standard", "fine", "finest"]
 # Below this shape "medium" mostly fails, and compiling it would only add to the wait.
 _LIKELY_SHAPE = 2 * LEAST_SKEWED_SHAPE
 
@@ -43,10 +46,13 @@ def climb(
     mesh: Mesh | None = None,
     dtype: DTypeLike = "float64",
     few: int = _FEW,
+    *,
+    smooth: bool = False,
 ) -> Result:
     """Apply `function` at rising resolutions to the campaigns that still need it.
 
     Up to `few` campaigns take longer to compile than to run, so they get the least effort.
+    With `smooth`, as a search on the chances needs, a stand-in is kept whatever its error.
     """
     mesh, dtype, count = campaign_mesh(mesh), checked_dtype(dtype), len(campaigns.cost)
     if chunk_size is not None and not (isinstance(chunk_size, Integral) and chunk_size >= 1):
@@ -54,7 +60,9 @@ def climb(
     if campaigns.order_cost is None:
         campaigns = campaigns._replace(orders=None)  # It would only make another program.
     if campaigns.cost_sd is not None and (known := ~campaigns.cost_sd.any(axis=1)).any():
-        solve = partial(climb, function, chunk_size=chunk_size, mesh=mesh, dtype=dtype, few=few)
+        solve = partial(
+            climb, function, chunk_size=chunk_size, mesh=mesh, dtype=dtype, few=few, smooth=smooth
+        )
         return _apart(solve, campaigns, known)
 
     def at(resolution: Resolution, part: Campaign) -> Result:
@@ -70,7 +78,7 @@ def climb(
     if count == 0:
         one = jax.tree.map(lambda leaf: np.ones((1, *leaf.shape[1:])), campaigns)
         return take(at("medium", one), slice(0))
-    ladder = _short_ladder(campaigns, dtype) if count <= few else list(get_args(Resolution))
+    ladder = _short_ladder(campaigns, dtype) if count <= few else _RUNGS
     result = at(ladder[0], campaigns)
     pending = np.flatnonzero(_unfinished(result, campaigns, dtype))
     for resolution in ladder[1:]:
@@ -78,12 +86,25 @@ def climb(
         if len(rows):
             some = take(campaigns, rows)
             better = at(resolution, some)
-            for whole, part in zip(jax.tree.leaves(result), jax.tree.leaves(better), strict=True):
-                whole[rows] = part
+            _put(result, rows, better)
             pending = np.setdiff1d(
                 pending, rows[~_unfinished(better, some, dtype)], assume_unique=True
             )
+    if smooth or not campaigns.has_offers:
+        return result
+    for resolution, limit in _LATTICES.items():
+        rough = _share_of_error(result) > limit
+        if len(rows := np.flatnonzero(rough & _has_stand_in(campaigns))):
+            better = at(resolution, take(campaigns, rows))
+            old, new = _decision_of(take(result, rows)), _decision_of(better)
+            is_closer = (new.status == Status.OK) & (new.error < old.error)
+            _put(result, rows[is_closer], take(better, is_closer))
     return result
+
+
+def _put(result: Result, rows: HostArray, better: Result) -> None:
+    for whole, part in zip(jax.tree.leaves(result), jax.tree.leaves(better), strict=True):
+        whole[rows] = part
 
 
 def _short_ladder(campaigns: Campaign, dtype: np.dtype) -> list[Resolution]:
@@ -104,6 +125,8 @@ def _chunk_at(
 ) -> Chunk:
     """The chunk for the `part` of `count` campaigns that has reached a rung."""
     rows, work = len(part.cost), work_at(resolution, part)
+    if resolution in _LATTICES and is_short:
+        return Chunk(1)
     if rows <= _FEW or (is_short and rows * work.points * work.turns <= _SHORT_JOB):
         return Chunk(1, _MEDIUM_STEPS if resolution == "medium" else 1, "least")
     # A size that suits the first rung could be hours of work on a later one.
@@ -149,15 +172,26 @@ def _decision_of(result: Decision | Sensitivity) -> Decision:
     return result if isinstance(result, Decision) else result.decision
 
 
-def _unfinished(result: Decision | Sensitivity, campaigns: Campaign, dtype: np.dtype) -> HostArray:
+def _share_of_error(result: Decision | Sensitivity) -> HostArray:
     decision = _decision_of(result)
     total = sum(decision.regret.T)
     if np.isinf(total).any():
         total = decision.regret.sum(axis=1, where=np.isfinite(decision.regret))
-    loose = decision.error > _WANTED_ERRORS[dtype.name] * total
-    if campaigns.has_offers:  # A finer method does not lessen the error of a stand-in.
-        terms = terms_of(campaigns)
-        loose &= ((terms.per_buyer == 0) & (terms.share > 0)).all(axis=1)
+    with np.errstate(all="ignore"):
+        return np.asarray(decision.error / total)
+
+
+def _has_stand_in(campaigns: Campaign) -> HostArray:
+    terms = terms_of(campaigns)
+    is_real = True if campaigns.active is None else campaigns.active != 0
+    return np.asarray(((terms.per_buyer != 0) | (terms.share <= 0)).any(axis=1, where=is_real))
+
+
+def _unfinished(result: Decision | Sensitivity, campaigns: Campaign, dtype: np.dtype) -> HostArray:
+    decision = _decision_of(result)
+    loose = _share_of_error(result) > _WANTED_ERRORS[dtype.name]
+    if campaigns.has_offers:  # A finer grid does not lessen the error of a stand-in.
+        loose &= ~_has_stand_in(campaigns)
     if dtype == np.float32 and isinstance(result, Sensitivity) and result.lift is not None:
         # Under a lift, float32 gives NaN for a derivative that rounding would swamp.
         loose |= np.isnan(result.lift.sd[:, 0]) & (decision.status == Status.OK)

@@ -6,6 +6,7 @@ import jax
 from jax import Array
 
 from jaxregret.decision.boundary import entry, guarded
+from jaxregret.decision.losses import terms_in_units
 from jaxregret.decision.posterior import Posterior, as_campaign
 from jaxregret.decision.resolutions import Resolution, method_at, tolerance_at
 from jaxregret.decision.verdict import conclude, with_trust
@@ -40,6 +41,7 @@ def decide(
         active: Whether each arm is real, `[arms]`. The others may hold anything, and change no figure.
         resolution: `"fast"` serves arms with about 30 buyers each or more, and `"medium"` about 10.
             `"fine"` and `"finest"` serve where `"standard"` reports `Status.IMPRECISE`.
+            `"lattice"` and `"fine_lattice"` serve where a cost per order leaves too large an `error`.
 
     Returns:
         A `Decision`. Unless its status is `OK`, derivatives through it are NaN, or 0 if masked.
@@ -61,4 +63,5 @@ def _guarded_decision(campaign: Campaign, *, resolution: Resolution) -> Decision
 @partial(jax.jit, static_argnames="resolution")
 def decide_campaign(campaign: Campaign, resolution: Resolution) -> Decision:
     """`decide` for inputs that are already cast and checked."""
-    return conclude(campaign, method_at(resolution), tolerance_at(resolution, campaign))
+    method = method_at(resolution, terms_in_units(campaign))
+    return conclude(campaign, method, tolerance_at(resolution, campaign))

@@ -81,3 +81,9 @@ def log_ratio(shape: Array, normal: Array, exponential: Array) -> Array:
     shift, power = jnp.where(small, jnp.log1p(1 / shape), 0), jnp.where(small, 1 / shape, 0)
     boost = shift - power * exponential.astype(shape.dtype)
     return polynomial(list(coefficients), normal / _LARGEST_SCORE) + boost
+
+
+def parameters(shapes: Array, normal: Array, exponential: Array) -> tuple[Array, Array]:
+    """One arm's log odds of buying, and the log of its price rate over that rate's mean."""
+    buying, not_buying, rate = map(log_ratio, shapes, normal, exponential)
+    return jnp.log(shapes[0] / shapes[1]) + (buying - not_buying), rate

@@ -12,7 +12,7 @@ from jaxregret.decision.decide import decide_campaign
 from jaxregret.decision.masks import filled, unless_masked
 from jaxregret.decision.posterior import Posterior, as_campaign
 from jaxregret.decision.quick import quick_profit
-from jaxregret.decision.resolutions import Resolution
+from jaxregret.decision.resolutions import LATTICE_SHIFTS, Resolution
 from jaxregret.decision.validity import validity
 from jaxregret.errors import InputError
 from jaxregret.model import quantiles
@@ -50,6 +50,8 @@ def gain_interval(
     [-0.136, 0.389]
     """
     campaign = as_campaign(arms, prior, cost, margin, lift, active, order_cost)
+    if resolution in LATTICE_SHIFTS:
+        raise InputError("An interval needs smooth chances, which a lattice does not give.")
     if shape := jnp.asarray(level).shape:
         raise InputError(
             f"level has shape {shape}, but must be one number. For several use jax.vmap."

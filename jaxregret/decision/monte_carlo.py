@@ -7,82 +7,31 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxregret.decision import gamma
-from jaxregret.decision.arithmetic import root, stack
+from jaxregret.decision.arithmetic import stack
 from jaxregret.decision.boundary import entry, guarded
 from jaxregret.decision.exact.coupled import Mixture
-from jaxregret.decision.masks import filled, unless_masked
+from jaxregret.decision.losses import Noise, losses, terms_in_units
 from jaxregret.decision.posterior import Posterior, as_campaign
 from jaxregret.decision.resolutions import method_at
-from jaxregret.decision.sampling import blocks_of, parameters
+from jaxregret.decision.sampling import blocks_of
 from jaxregret.decision.stand_in import with_same_means
-from jaxregret.decision.verdict import Integrals, Integrator, Law, conclude, unit_of, with_trust
+from jaxregret.decision.verdict import Integrals, Integrator, Law, conclude, with_trust
 from jaxregret.model.arrays import ArrayLike
-from jaxregret.model.offers import Terms, terms_of
+from jaxregret.model.offers import Terms
 from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior
 
 _BLOCK = 4096  # Draws made at once. It is small, since vmap multiplies it by the campaigns.
-_UNDERFLOW = -60.0  # The log of a revenue that float32 still holds, and that no sum can feel.
 _FEWEST_EFFECTIVE = 30  # With fewer draws' worth of weight, a standard error means nothing.
 
 
-def _ranked_revenue(law: Law, normal: Array, exponential: Array) -> tuple[Array, Array]:
-    """One arm's revenue draws, and its log odds of buying. Revenue near underflow is given as its log.
-
-    With a tiny alpha most draws underflow, and which arm is best still depends on their order.
-    """
-    a, b, k, mean = law
-    log_odds, log_rate = parameters(stack([a, b, k]), normal, exponential)
-    unit = mean * (a + b) / a * (k - 1) / k
-    logarithm = jnp.log(unit) + jnp.minimum(log_odds, 0) - log_rate
-    numerator = jnp.where(logarithm < _UNDERFLOW, logarithm, jnp.exp(logarithm))
-    # XLA does not repeat a division, so ending with one has the draws made once for all consumers.
-    return numerator / jnp.where(
-        logarithm < _UNDERFLOW, 1, 1 + jnp.exp(-jnp.abs(log_odds))
-    ), log_odds
-
-
-def _losses(
-    key: Array, belief: Law | Mixture, cost: Cost, terms: Terms | None, best: Array, count: int
-) -> tuple[Array, Array, Array | None]:
-    """Draws whose mean is the best action's regret, the winner of each, and any weights.
-
-    Coupled arms are drawn from their tilted laws, and weighted by the kernel.
-    """
-    law = belief if isinstance(belief, Law) else belief.tilted.law
-    arms, dtype = len(cost.mean), cost.mean.dtype
+def _noise(key: Array, cost: Array, count: int) -> Noise:
     normal_key, boost_key, cost_key = jax.random.split(key, 3)
-    noise = (arms, 3, count)
-    rank, log_odds = jax.vmap(_ranked_revenue)(
-        law, gamma.normals(normal_key, noise, dtype), gamma.exponentials(boost_key, noise)
+    shape = (len(cost), 3, count)
+    return Noise(
+        gamma.normals(normal_key, shape, cost.dtype),
+        gamma.exponentials(boost_key, shape),
+        gamma.normals(cost_key, (len(cost), count), cost.dtype),
     )
-    revenue = jnp.maximum(rank, 0)
-    share, profit = jnp.ones(arms, dtype), revenue - cost.mean[:, None]
-    if terms is not None:
-        share, cost = terms.share, Cost(terms.cost, root(terms.variance))
-        profit = jax.vmap(Terms.profit)(terms, revenue, jax.nn.sigmoid(log_odds))
-    if cost.sd is not None:
-        profit -= cost.sd[:, None] * gamma.normals(cost_key, (arms, count), dtype)
-
-    top, top_rank, chosen, winner = profit[0], rank[0], profit[0], jnp.zeros_like(profit[0])
-    for arm in range(1, arms):
-        wins = (profit[arm] > top) | ((profit[arm] == top) & (rank[arm] > top_rank))
-        top, top_rank = jnp.where(wins, profit[arm], top), jnp.where(wins, rank[arm], top_rank)
-        winner = jnp.where(wins, arm, winner)
-        chosen = jnp.where(best == arm, profit[arm], chosen)
-
-    # A rival whose sd exceeds its mean would swamp the average. Take its noise out, as a
-    # control variate whose mean is known.
-    a, b, k, _ = law
-    rate_variance = b / (a * (a + b + 1))
-    heavy = (k <= 2) | (rate_variance + (1 + rate_variance) / (k - 2) > 1)
-    loss = top - chosen
-    for arm in range(arms):
-        surprise = jnp.maximum(share[arm], 0) * (revenue[arm] - belief.mean[arm])
-        loss -= jnp.where(heavy[arm] & (best != arm), surprise, 0)
-    if isinstance(belief, Law):
-        return loss, winner, None
-    log_revenue = jnp.where(rank > 0, jnp.log(jnp.where(rank > 0, rank, 1)), rank)
-    return loss, winner, jnp.exp(belief.tilted.log_weight(log_revenue))
 
 
 def _simulate(
@@ -97,9 +46,8 @@ def _simulate(
     longer = num_samples - blocks * (size - 1)  # The other blocks leave out their last draw.
 
     def block_means(index: Array) -> dict[str, Array]:
-        loss, winner, weight = _losses(
-            jax.random.fold_in(key, index), belief, cost, terms, best, size
-        )
+        noise = _noise(jax.random.fold_in(key, index), cost.mean, size)
+        loss, winner, weight = losses(noise, belief, cost, terms, best)
         wins = [(winner == arm).astype(loss.dtype) for arm in range(1, len(cost.mean))]
         if weight is None:
             figures = {"linear": [loss, *wins], "square": [loss**2]}
@@ -138,19 +86,10 @@ def _simulate(
     return Integrals(linear[0], prob_best, error, jnp.zeros_like(error))
 
 
-def _terms_in_units(campaign: Campaign) -> Terms:
-    """The terms on a `Law` of the margin on revenue, in the unit of its `Beliefs`."""
-    unit = unit_of(campaign)
-    share, per_buyer, cost, variance = terms_of(campaign)
-    cost = unless_masked(campaign.active, cost, cost + jnp.sum(jnp.abs(per_buyer)))
-    return Terms(share / campaign.margin, per_buyer / unit, cost / unit, variance / unit**2)
-
-
 @partial(jax.jit, static_argnames="num_samples")
 def simulate_campaign(key: Array, campaign: Campaign, num_samples: int) -> Decision:
     """`decide_mc` for inputs that are already cast and checked."""
-    terms = _terms_in_units(filled(campaign)) if campaign.has_offers else None
-    simulate = partial(_simulate, key, num_samples, terms)
+    simulate = partial(_simulate, key, num_samples, terms_in_units(campaign))
     method = Integrator(method_at("fine").couple, simulate, with_same_means)
     return conclude(campaign, method, tolerance=None)
 

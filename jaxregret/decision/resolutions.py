@@ -6,15 +6,18 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 from jax import Array
 
+from jaxregret.decision import lattice
 from jaxregret.decision.exact import coupled, panels, uncertain_cost
 from jaxregret.decision.exact.panels import Grid
 from jaxregret.decision.exact.rule import POINTS
 from jaxregret.decision.fast import bells, levels, pair, race
+from jaxregret.decision.stand_in import with_same_means
 from jaxregret.decision.verdict import Integrals, Integrator, Law, Tolerance
 from jaxregret.errors import InputError
+from jaxregret.model.offers import Terms
 from jaxregret.model.records import Campaign, Cost
 
-Resolution = Literal["fast", "medium", "standard", "fine", "finest"]
+Resolution = Literal["fast", "medium", "standard", "fine", "finest", "lattice", "fine_lattice"]
 
 
 class Work(NamedTuple):
@@ -53,6 +56,7 @@ _PANELS = {
         coupled.Resolution(Grid(1024, 2, 26.0), Grid(160, 12, 26.0), 320),
     ),
 }
+LATTICE_SHIFTS: dict[Resolution, int] = {"lattice": 12, "fine_lattice": 256}
 _TOLERANCES = {
     "fast": Tolerance(1e-6, 1e-5),
     "medium": Tolerance(1e-6, 1e-5),
@@ -61,6 +65,7 @@ _TOLERANCES = {
     "finest": Tolerance(1e-6, 1e-3),
 }
 _PAIR_TOLERANCE = Tolerance(1e-7, 1e-6)
+_LATTICE_TOLERANCE = Tolerance(0.03, 0.03)
 FLOAT32_TOLERANCE = Tolerance(1e-3, 1e-3)
 
 
@@ -82,8 +87,11 @@ def _by_panels(grids: _Panels, belief: Law | coupled.Mixture, cost: Cost, best: 
     return uncertain_cost.compare(grid, panels.tabulate(grid, belief), cost, best)
 
 
-def method_at(resolution: Resolution) -> Integrator:
-    """The method that serves at a resolution."""
+def method_at(resolution: Resolution, terms: Terms | None = None) -> Integrator:
+    """The method that serves at a resolution. The lattice takes the `terms` of any offers."""
+    if shifts := LATTICE_SHIFTS.get(resolution):
+        integrate = partial(lattice.integrate, shifts, terms)
+        return Integrator(method_at("standard").couple, integrate, with_same_means)
     if sizes := _BELLS.get(resolution):
         return Integrator(partial(levels.couple, sizes), partial(_by_bells, sizes))
     if grids := _PANELS.get(resolution):
@@ -103,6 +111,8 @@ def work_at(resolution: Resolution, campaigns: Campaign) -> Work:
     is_uncertain = campaigns.has_uncertain_cost
     if _is_pair(resolution, campaigns):
         return Work(pair.POINTS, 1)
+    if shifts := LATTICE_SHIFTS.get(resolution):
+        return Work(arms * lattice.POINTS, shifts)
     if sizes := _BELLS.get(resolution):
         points = arms * (sizes.nodes_for(arms) + is_uncertain * race.ATOMS * sizes.terms)
         return Work(points * (sizes.levels if has_lift else 1), 1)
@@ -116,6 +126,8 @@ def work_at(resolution: Resolution, campaigns: Campaign) -> Work:
 
 def tolerance_at(resolution: Resolution, campaign: Campaign) -> Tolerance:
     """The errors above which a result is imprecise."""
+    if resolution in LATTICE_SHIFTS:
+        return _LATTICE_TOLERANCE
     if campaign.cost.dtype == np.float32:
         return FLOAT32_TOLERANCE
     return _PAIR_TOLERANCE if _is_pair(resolution, campaign) else _TOLERANCES[resolution]

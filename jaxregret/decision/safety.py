@@ -29,8 +29,11 @@ class Factors(NamedTuple):
     panel_inner: float = 2
     panel_missing: float = 100
     # The stand-in for a cost per order: the skewness that it misses, and what few buyers add to that.
-    stand_in: float = 0.1
+    stand_in: float = 0.12
     stand_in_tails: float = 1
+    # The lattice: the standard error of its shifted copies' mean, and the rates under a lift.
+    lattice: float = 5
+    coupled_rate: float = 0.006
 
 
 FACTORS = Factors()

@@ -42,12 +42,6 @@ def blocks_of(num_samples: int, most: int) -> tuple[int, int]:
     return blocks, -(-num_samples // blocks)
 
 
-def parameters(shapes: Array, normal: Array, exponential: Array) -> tuple[Array, Array]:
-    """One arm's log odds of buying, and the log of its price rate over that rate's mean."""
-    buying, not_buying, rate = map(gamma.log_ratio, shapes, normal, exponential)
-    return jnp.log(shapes[0] / shapes[1]) + (buying - not_buying), rate
-
-
 def sample(
     key: Array, posterior: Posterior, num_samples: int, *, lift: Lift | None = None
 ) -> Draws:
@@ -107,7 +101,7 @@ def _independent_draws(key: Array, posterior: Prior, *, num_samples: int) -> Dra
             )
         else:
             exponential = draw()  # On a mesh, the two branches' types would differ.
-        log_odds, log_rate = jax.vmap(parameters)(shapes, normal, exponential)
+        log_odds, log_rate = jax.vmap(gamma.parameters)(shapes, normal, exponential)
         price = (beta_price * (alpha_price / k))[:, None] * jnp.exp(-log_rate)
         return Draws(jax.nn.sigmoid(log_odds), price)
 

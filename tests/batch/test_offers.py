@@ -1,5 +1,7 @@
 """Margins by arm and costs per order, against SciPy's draws and the independent solver."""
 
+from itertools import chain
+
 import jax
 import numpy as np
 import pytest
@@ -7,11 +9,16 @@ from numpy.testing import assert_allclose
 
 import jaxregret as jr
 from benchmarks.calibration.offers import LIFT, VOUCHERS, cases, errors
+from jaxregret.analysis.methods import EXACT
 from tests.reference import extended, offers
 
 ARMS = jr.Arms([[5000, 5000]], [[60, 90]], [[3600, 5300]])
 PRIOR, MARGINS, COST = jr.Prior(1, 70, 2, 60, 3), np.array([0.4, 0.28]), np.array([0, 0.01])
 ONE = jr.Arms(*(field[0] for field in ARMS))
+
+
+def padded(values):
+    return np.insert(np.asarray(values, float), 1, np.nan, axis=-1)
 
 
 @pytest.mark.parametrize("lift", [None, LIFT | {"exceptions": 0.1}])
@@ -33,14 +40,28 @@ def test_a_lift_shrinks_revenue_and_not_the_margin_on_it():
     assert_allclose(own.expected_profit, MARGINS * shared - COST, rtol=1e-9)
 
 
-@pytest.mark.parametrize(("buyers", "has_lift"), [(10, False), (30, False), (30, True)])
+@pytest.mark.parametrize(("buyers", "has_lift"), [(2, False), (30, False), (30, True)])
 def test_costs_per_order_are_within_their_error_of_plain_simulation(buyers, has_lift):
-    usual, _, beyond = (
-        [*cases(buyers, 2, own, has_lift, power=16)][::2] for own in VOUCHERS.values()
-    )
-    share, over_estimate = errors(usual, has_lift)
+    found = [*cases(buyers, 2, [*chain(*VOUCHERS.values())], has_lift, power=16)][::3]
+    share, over_estimate = errors(found, has_lift)
     assert share < 0.003
-    assert max(over_estimate, errors(beyond, has_lift)[1]) < 1
+    assert max(over_estimate, errors(found, has_lift, EXACT.roughly)[1]) < 1
+
+
+def test_the_lattice_gives_the_chances_and_slopes_of_plain_simulation_beside_a_masked_arm():
+    arms, prior, cost, order_cost, truth = [*cases(3, 2, [(0.9, 1.2)], False, power=16)][2]
+    rate, price = offers.parameters(arms, prior, 16)
+    wins = np.eye(2)[(rate * (0.4 * price - order_cost) - cost).argmax(axis=1)]
+    arms, cost, paid = jax.tree.map(padded, (jr.Arms(*map(np.array, arms)), cost, order_cost))
+    found = jr.sensitivity(
+        arms, prior, cost, margin=0.4, order_cost=paid, active=[1, 0, 1], resolution="lattice"
+    )
+    assert_allclose(found.decision.regret[::2], truth, rtol=0.003)
+    assert_allclose(found.decision.prob_best[::2], wins.mean(axis=0), atol=0.003)
+    expected = np.diag(rate.mean(axis=0)) - np.mean(wins * rate, axis=0)
+    assert_allclose(found.order_cost[::2, ::2], expected, rtol=0.01)
+    with pytest.raises(jr.InputError, match="smooth chances"):
+        jr.gain_interval(arms, prior, cost, resolution="lattice")
 
 
 def test_monte_carlo_draws_the_true_profit_where_an_order_loses_money():
@@ -61,9 +82,6 @@ def test_the_derivatives_in_margins_and_order_costs_are_those_of_plain_simulatio
 
 
 def test_a_masked_arm_changes_nothing():
-    def padded(values):
-        return np.insert(np.asarray(values, float), 1, np.nan, axis=-1)
-
     money = {"margin": MARGINS, "order_cost": np.array([0, 2.0])}
     plain = jr.decide_batch(ARMS, PRIOR, COST, **money)
     masked = jr.decide_batch(
@@ -85,7 +103,7 @@ def test_bad_money_gets_a_status_and_an_ambiguous_margin_is_refused():
         jr.decide_batch(jr.Arms(*(field[:2] for field in arms)), PRIOR, COST, margin=MARGINS)
 
 
-@pytest.mark.parametrize("resolution", ["fast", "standard"])
+@pytest.mark.parametrize("resolution", ["fast", "standard", "lattice"])
 def test_offers_and_lifts_trace_under_strict_promotion(resolution):
     arms, prior = jr.Arms([5000.0, 5000.0], [60.0, 90.0], [3600.0, 5300.0]), jr.Prior(1, 70, 2, 60)
 
