@@ -123,5 +123,5 @@ def tables(data):
             (name, "", "", "", f"{gain:.3f}", "")
             for name, gain in zip(("Mailing everyone", "Knowing the truth"), gains, strict=True)
         ]
-        yield header, [*(ours(database, folder, form) for form in ("csv", "parquet")), *bounds]
-        yield header, [causal_forest(database)]
+        found = [ours(database, folder, form) for form in ("csv", "parquet")]
+        yield header, [*found, causal_forest(database), *bounds]

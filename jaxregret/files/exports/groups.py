@@ -136,7 +136,7 @@ class Grouping:
             SELECT arms, segment, stratum, {PRICE_STEP if caller().may_report else "NULL"} AS price_step,
                 sum(rows) AS rows, count(*) AS customers, count_if(amount > 0) AS buyers,
                 sum(amount) AS revenue, sum(amount * amount) AS squares, count_if(idle) AS idle,
-                sum(if(idle, rows, 0)) AS idle_rows, sum(if(amount > 0, orders, 0)) AS orders,
+                sum(if(idle, rows, 0)) AS idle_rows, sum(if(amount > 0, orders::DOUBLE, 0)) AS orders,
                 count_if(amount < 0) AS negative, count_if(unpaid > 0) AS unpaid_buyers,
                 sum(unpaid) AS unpaid, count_if(above > 0) AS capped, sum(above) AS removed,
                 max(amount) AS largest, max(rows) AS most_rows,

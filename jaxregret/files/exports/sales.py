@@ -79,9 +79,9 @@ def amounts_of(rows: Rows, scale: str = "1") -> str:
     """The same for their `amount` and `orders`, the `unpaid` amount, and whether they were `idle`."""
     amount, unpaid = "sum(paid)", "sum(unpaid)" if rows.has_unpaid else "0::DOUBLE"
     idle = "sum(paid) = 0"
-    counted = (
-        "count_if(paid > 0)" if rows.roles.order_count is None else "sum(if(paid > 0, orders, 0))"
-    )
+    counted = "count(if(paid > 0, true, NULL))"  # Quicker than count_if, whose sums have 128 bits.
+    if rows.roles.order_count is not None:
+        counted = "sum(if(paid > 0, orders, 0))"
     if rows.has_refund_rows:
         if rows.has_unpaid:  # A negative row first takes back a sale that is already left out.
             amount = f"(sum(paid) + greatest(least({unpaid}, -sum(least(paid, 0))), 0))"
