@@ -15,6 +15,7 @@ from jaxregret.api.priors import LearnedPriors as LearnedPriors
 from jaxregret.api.priors import learn_priors as learn_priors
 from jaxregret.api.result import Result as Result
 from jaxregret.api.results import Chart as Chart
+from jaxregret.api.rows import Rows as Rows
 from jaxregret.api.sizing import FirstTest as FirstTest
 from jaxregret.api.sizing import FurtherTest as FurtherTest
 from jaxregret.api.sizing import size_first_test as size_first_test

@@ -16,9 +16,9 @@ from jaxregret.decision.verdict import Integrals, Law
 from jaxregret.model.offers import Terms
 from jaxregret.model.records import Cost
 
-# A Korobov lattice from L'Ecuyer and Lemieux (2000), chosen for its projections on few dimensions.
+# A Korobov lattice: a prime number of points, whose coordinates step by the multiplier's powers.
 POINTS, _MULTIPLIER = 4093, 1516
-_EDGE = 2e-7
+_EDGE = 2e-7  # Keeps the normal scores finite.
 _INPUTS = 7  # Uniform numbers in one arm's `Noise`.
 
 
