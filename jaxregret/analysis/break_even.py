@@ -14,16 +14,19 @@ from jaxregret.model.offers import expected_profit, margins
 from jaxregret.model.records import Campaign
 
 
-def _rise(campaigns: Campaign, profit: HostArray, **raised: Any) -> HostArray:
-    moved = campaigns._replace(**raised)
-    found = expected_profit(moved) if moved.lift is None else EXACT.roughly(moved).expected_profit
-    return np.where(np.abs(found - profit) > 1e-12 * np.abs(profit), found - profit, 0)
+def _rise(campaigns: Campaign, **raised: Any) -> HostArray:
+    """Both profits come from one method, as the methods' last digits differ under a lift."""
+    before, after = (
+        expected_profit(own) if own.lift is None else EXACT.roughly(own).expected_profit
+        for own in (campaigns, campaigns._replace(**raised))
+    )
+    return np.where(np.abs(after - before) > 1e-12 * np.abs(before), after - before, 0)
 
 
 def revenue_of(campaigns: Campaign, profit: HostArray) -> HostArray:
     """Each arm's expected revenue per customer, under a lift too."""
     if campaigns.has_offers:
-        return _rise(campaigns, profit, margin=2 * campaigns.margin) / margins(campaigns)
+        return _rise(campaigns, margin=2 * campaigns.margin) / margins(campaigns)
     return (profit + campaigns.cost) / margins(campaigns)
 
 
@@ -43,7 +46,7 @@ def tying_cost(cost: HostArray, profit: HostArray, rival: HostArray) -> HostArra
 
 def tying_order_cost(campaigns: Campaign, profit: HostArray) -> HostArray:
     """The cost per order at which each arm would tie with the control."""
-    slope = _rise(campaigns, profit, order_cost=campaigns.order_cost + 1)
+    slope = _rise(campaigns, order_cost=campaigns.order_cost + 1)
     return campaigns.order_cost - (profit - profit[:, :1]) / slope
 
 
@@ -51,6 +54,6 @@ def tying_prices(campaigns: Campaign, profit: HostArray) -> Iterator[HostArray]:
     """The same for each cost column's price, which all arms share. NaN where it costs both the same."""
     outlays = campaigns.outlays
     for step in () if outlays is None else np.eye(outlays.price.shape[1]):
-        slope = _rise(campaigns, profit, outlays=outlays._replace(price=outlays.price + step))
+        slope = _rise(campaigns, outlays=outlays._replace(price=outlays.price + step))
         slope = np.where(slope == slope[:, :1], np.nan, slope - slope[:, :1])
         yield (outlays.price @ step)[:, None] - (profit - profit[:, :1]) / slope

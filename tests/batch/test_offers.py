@@ -9,7 +9,10 @@ from numpy.testing import assert_allclose
 
 import jaxregret as jr
 from benchmarks.calibration.offers import LIFT, VOUCHERS, cases, errors
+from jaxregret.analysis.break_even import tying_prices
 from jaxregret.analysis.methods import EXACT
+from jaxregret.batch.campaigns import as_campaigns
+from jaxregret.model.records import Outlays
 from tests.reference import extended, offers
 
 ARMS = jr.Arms([[5000, 5000]], [[60, 90]], [[3600, 5300]])
@@ -114,3 +117,14 @@ def test_offers_and_lifts_trace_under_strict_promotion(resolution):
     with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
         found = jax.eval_shape(decide, *np.float32([[0.4, 0.3], [0, 4]]))
     assert (found.regret.shape, found.regret.dtype) == ((2,), np.float32)
+
+
+def test_break_even_prices_do_not_depend_on_the_method_that_found_the_profits():
+    # The first column costs nothing in either arm, and the second 0.05 a customer in the test.
+    base = np.array([[[0, 0], [0, 0.05]]])
+    outlays = Outlays(np.array([[2.0, 2.0]]), base, 0 * base, np.zeros((1, 2, 2, 2)))
+    campaigns = as_campaigns(ARMS, PRIOR, COST, 0.4)._replace(outlays=outlays)
+    profit = 0.4 * offers.means(ONE, PRIOR)[1] - COST - [0, 0.1]
+    nil, priced = tying_prices(campaigns, profit[None] * (1 + 1e-6))
+    assert np.isnan(nil).all()
+    assert priced[0, 1] == pytest.approx(2 + (profit[1] - profit[0]) / 0.05, rel=1e-4)
