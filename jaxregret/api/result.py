@@ -205,8 +205,8 @@ class Result(Presentable, Sweepable):
         return [rows.action_columns(self._outcome)]
 
     def _display(self) -> Display:
-        notes = [*(f"Check: {check.message}" for check in self.checks), *self.notes]
-        return Display(Explanation(self._outcome).headline, self.to_dicts(), notes)
+        words = Explanation(self._outcome)
+        return Display(words.headline, self.to_dicts(), [*words.checks(), *self.notes])
 
 
 def _keyed(actions: Actions, values: HostArray) -> FrozenDict[Any]:

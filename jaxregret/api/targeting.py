@@ -119,8 +119,8 @@ class Targeting(Presentable, Tabular):
         return [rows.rule_columns(self.rules)]
 
     def _display(self) -> Display:
-        notes = [*(f"Check: {check.message}" for check in self.checks), *self.notes]
-        return Display(self._explanation(None, None).headline, self.to_dicts(), notes)
+        words = self._explanation(None, None)
+        return Display(words.headline, self.to_dicts(), [*words.checks(), *self.notes])
 
 
 @contextmanager

@@ -152,7 +152,12 @@ def _has_buyers(campaigns: Campaign) -> HostArray:
     with np.errstate(all="ignore"):
         post = update(campaigns.arms, campaigns.prior)
     too_few = np.minimum(post.alpha, post.rate_shape) < _LIKELY_SHAPE
-    return ~too_few.any(axis=1, where=True if campaigns.active is None else campaigns.active != 0)
+    return ~_in_any_real_arm(campaigns, too_few)
+
+
+def _in_any_real_arm(campaigns: Campaign, holds: HostArray) -> HostArray:
+    is_real = True if campaigns.active is None else campaigns.active != 0
+    return np.asarray(holds.any(axis=1, where=is_real))
 
 
 def _apart(solve: Callable[[Campaign], Result], campaigns: Campaign, known: HostArray) -> Result:
@@ -183,8 +188,7 @@ def _share_of_error(result: Decision | Sensitivity) -> HostArray:
 
 def _has_stand_in(campaigns: Campaign) -> HostArray:
     terms = terms_of(campaigns)
-    is_real = True if campaigns.active is None else campaigns.active != 0
-    return np.asarray(((terms.per_buyer != 0) | (terms.share <= 0)).any(axis=1, where=is_real))
+    return _in_any_real_arm(campaigns, (terms.per_buyer != 0) | (terms.share <= 0))
 
 
 def _unfinished(result: Decision | Sensitivity, campaigns: Campaign, dtype: np.dtype) -> HostArray:

@@ -8,7 +8,7 @@ from jax import Array
 from jaxregret.decision.boundary import entry, guarded
 from jaxregret.decision.losses import terms_in_units
 from jaxregret.decision.posterior import Posterior, as_campaign
-from jaxregret.decision.resolutions import Resolution, method_at, tolerance_at
+from jaxregret.decision.resolutions import LATTICE_SHIFTS, Resolution, method_at, tolerance_at
 from jaxregret.decision.verdict import conclude, with_trust
 from jaxregret.model.arrays import ArrayLike
 from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior
@@ -63,5 +63,5 @@ def _guarded_decision(campaign: Campaign, *, resolution: Resolution) -> Decision
 @partial(jax.jit, static_argnames="resolution")
 def decide_campaign(campaign: Campaign, resolution: Resolution) -> Decision:
     """`decide` for inputs that are already cast and checked."""
-    method = method_at(resolution, terms_in_units(campaign))
-    return conclude(campaign, method, tolerance_at(resolution, campaign))
+    terms = terms_in_units(campaign) if resolution in LATTICE_SHIFTS else None
+    return conclude(campaign, method_at(resolution, terms), tolerance_at(resolution, campaign))

@@ -160,7 +160,7 @@ def conclude(campaign: Campaign, method: Integrator, tolerance: Tolerance | None
         precise &= found.regret_error <= tolerance.regret * total
         precise &= found.prob_error <= tolerance.probability
         precise &= error - found.regret_error <= _ROUNDING_LIMIT * total
-    if misfit is not None:  # No finer method would lessen this error, so it sets no status.
+    if misfit is not None:  # No finer grid would lessen this error, so it sets no status.
         error += misfit.error(masking(prob_best, 0))
     if real.has_offers:
         status = jnp.where((own := validity(real)) == Status.OK.value, status, own)

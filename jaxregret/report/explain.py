@@ -45,14 +45,13 @@ class Explanation:
     def lines(self) -> list[str]:
         """The output of `--explain`."""
         who = policy_words.parts(self.policy, self.words, self.money) if self.policy else ()
-        checks = (f"Check: {check.message}" for check in self.outcome.checks)
         return [
             self.headline,
             *self.lead(),
             *who,
             *self.arms(),
             *self.causes(),
-            *checks,
+            *self.checks(),
             *self.left_out(),
             *self.profit(),
         ]
@@ -147,6 +146,10 @@ class Explanation:
         else:
             yield f"{subject}. It has {' but '.join(clear)}."
 
+    def checks(self) -> list[str]:
+        """A line for each check that fired."""
+        return [f"Check: {check.message}" for check in self.outcome.checks]
+
     def left_out(self) -> list[str]:
         """The rows, sales and customers that do not count."""
         found = self.outcome.reading.left_out if self.outcome.reading else ()
@@ -219,7 +222,7 @@ class Explanation:
         ]
         return (
             f"Against knowing the truth, the expected loss {self._unit} (the regret) is "
-            f"{', '.join(losses[:-1])} and {losses[-1]}."
+            f"{policy_words.joined(losses)}."
         )
 
     def _turning(self) -> Iterator[str]:

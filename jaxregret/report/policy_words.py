@@ -31,12 +31,13 @@ def _of_list(mailing: Mailing, words: Sequence[str], money: Money) -> str:
     counts = list(mailing.by_action.values())
     given = [f"{words[at]} for {counts[at]:,}" for at in (*range(1, len(counts)), 0) if counts[at]]
     return (
-        f"Of the {counted(sum(counts), 'customer')} on the list, choose {_and(given)}: that is expected to "
+        f"Of the {counted(sum(counts), 'customer')} on the list, choose {joined(given)}: that is expected to "
         f"earn {money(mailing.expected_gain)} more than {words[0]} for all."
     )
 
 
-def _and(texts: Sequence[str]) -> str:
+def joined(texts: Sequence[str]) -> str:
+    """A list in a sentence, with "and" before the last."""
     return " and ".join(filter(None, [", ".join(texts[:-1]), texts[-1]]))
 
 
@@ -53,7 +54,7 @@ def headline(policy: Policy, words: Sequence[str], audience: float | None, money
         for at, share in enumerate(reach)
         if at and share
     ]
-    order = _and([*given, *[f"{words[0]} for the rest"] * (reach[0] > 0)])
+    order = joined([*given, *[f"{words[0]} for the rest"] * (reach[0] > 0)])
     return (
         f"Choose {order}: that is expected to earn {money(policy.value)} more per customer than "
         f"{words[0]} for all{in_all(policy.value, audience, money)}."
