@@ -63,6 +63,10 @@ def simulate(kind, count, *, awkward=False, seed=0):
 
 def inputs(campaigns):
     """The keywords of `decide_batch`."""
-    arms, prior, cost, _, cost_sd, lift, _ = campaigns
-    cost = cost if cost_sd is None else jr.Cost(cost, cost_sd)
-    return {"arms": arms, "prior": prior, "cost": cost, "lift": lift}
+    cost = jr.Cost(campaigns.cost, campaigns.cost_sd)
+    return {
+        "arms": campaigns.arms,
+        "prior": campaigns.prior,
+        "cost": cost.mean if cost.sd is None else cost,
+        "lift": campaigns.lift,
+    }
