@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 import pytest
 
-from tests.stack import with_room
+from jaxregret.stack import with_room
 
 # Most programs here run once, so they are compiled as `batch/programs.py` compiles small jobs.
 # With XLA_FLAGS set, even to nothing, all are compiled as users get them.

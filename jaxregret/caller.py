@@ -9,6 +9,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from pathlib import Path
 
+from jaxregret.stack import with_room
+
 Advance = Callable[[float], object]
 
 
@@ -24,7 +26,7 @@ class Caller:
     cache_folder: Path | None = None
     batch_command = "jr.analyze_batch"
     may_report = True  # Only a report shows the prices, and counting them slows a large table.
-    will_explain = False  # Known in advance, it lets the intervals' program compile sooner.
+    will_explain = False  # The sentences say what some notes would.
 
     def option(self, name: str, value: object = None) -> str:
         """An option as this caller writes it, alone or with a value."""
@@ -59,7 +61,7 @@ def option(name: str, value: object = None) -> str:
 def meanwhile(job: Callable[[], object]) -> Iterator[None]:
     """Do `job` for the same caller on another core during the block, such as compiling what follows."""
     with ThreadPoolExecutor(1) as pool:
-        done = pool.submit(copy_context().run, job)
+        done = pool.submit(copy_context().run, with_room, job)
         yield
         done.result()
 

@@ -16,6 +16,13 @@ def x64():
         yield
 
 
+@pytest.fixture(autouse=True)
+def array_tests_use_a_card_if_there_is_one(request, monkeypatch):
+    """Their jobs are so small that they would otherwise stay on the CPU."""
+    if request.path.parent.name in ("batch", "decision"):
+        monkeypatch.setattr("jaxregret.batch.ladder._WORTH_A_CARD", 0)
+
+
 @pytest.fixture(scope="session")
 def small_database():
     """Open an empty database, in the one DuckDB that runs for the whole session."""

@@ -2,22 +2,28 @@
 
 import numpy as np
 
-from jaxregret.analysis.methods import EXACT, Method
+from jaxregret.analysis.methods import EXACT, FEW, Method
 from jaxregret.batch.campaigns import take
+from jaxregret.batch.ladder import has_buyers
 from jaxregret.model import quantiles
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.records import Campaign
 
+_FEW_ARMS = 5
+
 
 def chance_below(campaigns: Campaign, arm: HostArray, gain: HostArray, method: Method) -> HostArray:
     """For each campaign, the chance that its `arm` gains less than `gain` over the control."""
-    return method.roughly(quantiles.duels(campaigns, arm, gain)).prob_best[:, 0]
+    keep_arms = method is EXACT and _is_short(campaigns)
+    duels = quantiles.duels(campaigns, arm, gain, keep_arms=keep_arms)
+    return method.roughly(duels).prob_best[:, 0]
 
 
-def prepare_intervals(campaigns: Campaign) -> None:
-    """Compile the program for two arms, where the decision takes another."""
-    if campaigns.lift is None and campaigns.cost.shape[1] > 2:
-        chance_below(take(campaigns, slice(1)), np.ones(1, int), np.zeros(1), EXACT)
+def _is_short(campaigns: Campaign) -> bool:
+    """Whether the decision's own program would be done before one for two arms is compiled."""
+    count, arms = campaigns.cost.shape
+    is_small = count <= FEW and 2 < arms <= _FEW_ARMS and not campaigns.has_uncertain_cost
+    return is_small and bool(has_buyers(campaigns).all())
 
 
 def gain_intervals(

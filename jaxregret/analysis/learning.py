@@ -11,6 +11,7 @@ import optax
 from jax import Array
 
 from jaxregret.batch.campaigns import as_campaigns, take
+from jaxregret.batch.devices import campaign_mesh, default_device_for
 from jaxregret.batch.programs import compiled, compiler_options
 from jaxregret.decision.boundary import on_the_host
 from jaxregret.decision.evidence import log_evidence
@@ -111,16 +112,15 @@ def _penalty(free: Array, guess: Array) -> Array:
 def _block_loss(model: Model, block: int) -> Callable[[_Block], Any]:
     """The program that gives a block's loss, its slope, and the priors that `free` stands for."""
 
-    def loss(free: Array, given: _Block) -> tuple[Array, tuple[Prior, Lift]]:
-        priors = model(free, given.usual)
-        evidence = jax.vmap(log_evidence, (0, None, None))(given.arms, *priors)
-        return given.penalised * _penalty(free, given.guess) - jnp.sum(
-            given.weights * evidence
-        ), priors
-
     def with_slope(given: _Block) -> Any:
-        (value, priors), slope = jax.value_and_grad(loss, has_aux=True)(given.free, given)
-        return value, slope, priors
+        def share(free: Array, arms: Arms, weight: Array) -> Array:
+            penalty = given.penalised / block * _penalty(free, given.guess)
+            return penalty - weight * log_evidence(arms, *model(free, given.usual))
+
+        # Summing over the campaigns last, and not within the derivative, halves the program.
+        each = jax.vmap(jax.value_and_grad(share), (None, 0, 0))
+        values, slopes = each(given.free, given.arms, given.weights)
+        return values.sum(), slopes.sum(axis=0), model(given.free, given.usual)
 
     return compiled(
         with_slope, f"loss {model.__name__}", "least" if block == _SMALL_BLOCK else "some"
@@ -130,6 +130,12 @@ def _block_loss(model: Model, block: int) -> Callable[[_Block], Any]:
 @cache
 def _preconditioner() -> Callable[..., Any]:
     return jax.jit(_LBFGS.update, compiler_options=compiler_options("least"))
+
+
+def _fit(model: Model, guess: HostArray, usual: _Usual, arms: Arms) -> Learned:
+    mesh = campaign_mesh(None, is_small=len(arms.customers) <= _BLOCK)
+    with on_the_host(), jax.default_device(default_device_for(mesh)):
+        return _maximise(model, guess, usual, arms)
 
 
 def _maximise(model: Model, guess: HostArray, usual: _Usual, arms: Arms) -> Learned:
@@ -218,8 +224,7 @@ def fit_priors(arms: Arms, revenue_squares: ArrayLike | None = None) -> Learned:
     odds = buyers.sum() / max(customers.sum() - buyers.sum(), 0.5)
     usual = _Usual(odds, revenue.sum() / buyers.sum(), np.full(buyers.shape[1], shape))
     guess = np.array([-1, *np.log([3, 10]), 0, 0, 0])
-    with on_the_host():
-        prior, lift, converged, steps = _maximise(_history, guess, usual, arms)
+    prior, lift, converged, steps = _fit(_history, guess, usual, arms)
     lift = Lift(float(lift.mean[1]), lift.sd, USUAL_EXCEPTIONS)
     lift = _with_uncertain_mean(lift, arms, prior.alpha_price)
     return Learned(Prior(*(float(field[0]) for field in prior)), lift, converged, steps)
@@ -243,8 +248,7 @@ def fit_segments(arms: Arms, revenue_squares: HostArray) -> Learned:
     odds = (whole.buyers + 0.5) / (whole.customers - whole.buyers + 0.5)
     usual = _Usual(odds, (np.maximum(whole.revenue, 0) + typical) / (whole.buyers + 1), shape)
     guess = np.array([-1, *np.log([10, 30]), 0, 0])
-    with on_the_host():
-        prior, lift, converged, steps = _maximise(_segments, guess, usual, arms)
+    prior, lift, converged, steps = _fit(_segments, guess, usual, arms)
     # No segment can be surer of an arm's level than the whole table is.
     buyers = 1 / (1 / prior.alpha + 1 / (pooled.buyers + 1))
     weight = 1 / (1 / (prior.rate_shape - 1) + 1 / (shape * (pooled.buyers + 1)))

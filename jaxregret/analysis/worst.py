@@ -59,7 +59,8 @@ def _for_each_row(function: Callable[[Any, Sides], Any], box: Box, chunk: Chunk,
     """`function` of each row, and the box's ends. No range and no number of rows compiles anew."""
     count = len(rows.campaign.cost)
     ends = np.broadcast_to(box.ends, (count, *box.ends.shape))
-    return map_campaigns(function, box.sides, (rows, ends), chunk, campaign_mesh(None))
+    mesh = campaign_mesh(None, is_small=True)  # These are scalar loops, without an integral.
+    return map_campaigns(function, box.sides, (rows, ends), chunk, mesh)
 
 
 def _ascend(

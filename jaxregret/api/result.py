@@ -1,7 +1,6 @@
 """One campaign's decision, and all that can be asked of it."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +13,7 @@ from jaxregret.api.presenting import Presentable
 from jaxregret.api.results import Chart, FrozenDict
 from jaxregret.api.sizing import FurtherTest, further_test
 from jaxregret.api.sweeps import Sweepable
-from jaxregret.caller import caller, meanwhile, option
+from jaxregret.caller import caller, option
 from jaxregret.errors import InputError
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.columns import Columns
@@ -235,13 +234,10 @@ def decide_one(
 ) -> Result:
     """Decide one campaign, and run its checks."""
     from jaxregret.analysis.checks import as_checks, findings
-    from jaxregret.analysis.intervals import prepare_intervals
     from jaxregret.analysis.methods import method_of
 
-    actions, campaigns = experiment.observed.actions, experiment.campaigns
-    is_wanted = caller().will_explain and simulation is None
-    with meanwhile(lambda: prepare_intervals(campaigns)) if is_wanted else nullcontext():
-        decision = method_of(simulation).decide(campaigns)
+    actions = experiment.observed.actions
+    decision = method_of(simulation).decide(experiment.campaigns)
     best, regret, prob_best, profit, error, status = (field[0] for field in decision)
     if status != Status.OK:
         raise InputError(f"There is no answer: {Status(status).message}.")

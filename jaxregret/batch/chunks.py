@@ -13,7 +13,7 @@ from jaxregret.decision.resolutions import Work
 _BLOCK_POINTS, _CALL_POINTS = 10_560, 16 * 10_560
 # What `sensitivity` keeps for each point, with room to spare; a test holds it against XLA's count.
 BYTES_A_POINT = 600
-# Three chunks are under way at once, beside whatever else the user has there.
+# One chunk runs while the inputs and results of others wait, beside whatever else the user has there.
 _MEMORY_SHARE = 1 / 8
 _UNKNOWN_MEMORY = 8 * 2**30
 _LARGEST_BLOCK = 2**18  # Larger ones would fill no card better, and leave no transfer to overlap.

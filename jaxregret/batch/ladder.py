@@ -29,7 +29,11 @@ Result = TypeVar("Result", Decision, Sensitivity)
 
 _FEW, _MANY = 16, 5000  # Campaigns that get the least effort, and that are worth the most.
 _SHORT_JOB = 5e6  # Points that the least effort sums in about the time that more effort would take.
+_WORTH_A_CARD = 1e6  # A CPU sums fewer points in hundredths of a second.
 _MEDIUM_STEPS = 4
+_JUDGED_AT_ONCE = (
+    2**14
+)  # These stay in the cache. Judging all at once takes as long as a GPU's sums.
 # As a share of the sum of the regrets.
 _WANTED_ERRORS = {"float64": 1e-6, "float32": FLOAT32_TOLERANCE.regret}
 # The errors above which each lattice is tried, for a true one of 0.3%. A lattice's is five standard errors.
@@ -54,7 +58,7 @@ def climb(
     Up to `few` campaigns take longer to compile than to run, so they get the least effort.
     With `smooth`, as a search on the chances needs, a stand-in is kept whatever its error.
     """
-    mesh, dtype, count = campaign_mesh(mesh), checked_dtype(dtype), len(campaigns.cost)
+    dtype, count = checked_dtype(dtype), len(campaigns.cost)
     if chunk_size is not None and not (isinstance(chunk_size, Integral) and chunk_size >= 1):
         raise InputError(f"chunk_size is {chunk_size!r}, but must be a whole number from 1.")
     if campaigns.order_cost is None:
@@ -66,10 +70,11 @@ def climb(
         return _apart(solve, campaigns, known)
 
     def at(resolution: Resolution, part: Campaign) -> Result:
-        chunk = _chunk_at(resolution, part, count, mesh, chunk_size, is_short=count <= few)
+        devices = campaign_mesh(mesh, is_small=_points(resolution, part) < _WORTH_A_CARD)
+        chunk = _chunk_at(resolution, part, count, devices, chunk_size, is_short=count <= few)
         # What float32 has not served by now, it cannot.
         precision = np.dtype("float64") if resolution in ("fine", "finest") else dtype
-        found = map_campaigns(function, resolution, part, chunk, mesh, precision)
+        found = map_campaigns(function, resolution, part, chunk, devices, precision)
         if precision != dtype:
             regret, error = _decision_of(found).regret, _decision_of(found).error
             error += np.finfo(dtype).eps * regret.max(axis=1, where=np.isfinite(regret), initial=0)
@@ -80,9 +85,12 @@ def climb(
         return take(at("medium", one), slice(0))
     ladder = _short_ladder(campaigns, dtype) if count <= few else _RUNGS
     result = at(ladder[0], campaigns)
-    pending = np.flatnonzero(_unfinished(result, campaigns, dtype))
+    blocks = (slice(start, start + _JUDGED_AT_ONCE) for start in range(0, count, _JUDGED_AT_ONCE))
+    pending = np.flatnonzero(
+        np.concatenate([_unfinished(*take((result, campaigns), rows), dtype) for rows in blocks])
+    )
     for resolution in ladder[1:]:
-        rows = pending[_has_buyers(take(campaigns, pending))] if resolution == "medium" else pending
+        rows = pending[has_buyers(take(campaigns, pending))] if resolution == "medium" else pending
         if len(rows):
             some = take(campaigns, rows)
             better = at(resolution, some)
@@ -111,7 +119,12 @@ def _short_ladder(campaigns: Campaign, dtype: np.dtype) -> list[Resolution]:
     """For a few campaigns, only the rungs that can save more time than they take to compile."""
     is_cheap = not campaigns.has_uncertain_cost and campaigns.lift is None and dtype == np.float64
     ladder: list[Resolution] = ["fine", "finest"] if is_cheap else ["standard", "fine", "finest"]
-    return ["medium", *ladder] if _has_buyers(campaigns).any() else ladder
+    return ["medium", *ladder] if has_buyers(campaigns).any() else ladder
+
+
+def _points(resolution: Resolution, part: Campaign) -> int:
+    work = work_at(resolution, part)
+    return len(part.cost) * work.points * work.turns
 
 
 def _chunk_at(
@@ -124,13 +137,13 @@ def _chunk_at(
     is_short: bool,
 ) -> Chunk:
     """The chunk for the `part` of `count` campaigns that has reached a rung."""
-    rows, work = len(part.cost), work_at(resolution, part)
+    rows = len(part.cost)
     if resolution in _LATTICES and is_short:
         return Chunk(1)
-    if rows <= _FEW or (is_short and rows * work.points * work.turns <= _SHORT_JOB):
+    if rows <= _FEW or (is_short and _points(resolution, part) <= _SHORT_JOB):
         return Chunk(1, _MEDIUM_STEPS if resolution == "medium" else 1, "least")
     # A size that suits the first rung could be hours of work on a later one.
-    chunk = chunk_for(work, rows, mesh, size, may_grow=resolution == "fast")
+    chunk = chunk_for(work_at(resolution, part), rows, mesh, size, may_grow=resolution == "fast")
     return chunk._replace(effort="most") if resolution == "fast" or count > _MANY else chunk
 
 
@@ -148,7 +161,8 @@ def checked_dtype(dtype: DTypeLike) -> np.dtype:
     raise InputError(f"dtype is {dtype!r}, but must be float32 or float64.")
 
 
-def _has_buyers(campaigns: Campaign) -> HostArray:
+def has_buyers(campaigns: Campaign) -> HostArray:
+    """Whether each campaign has enough in every arm to try `medium`."""
     with np.errstate(all="ignore"):
         post = update(campaigns.arms, campaigns.prior)
     too_few = np.minimum(post.alpha, post.rate_shape) < _LIKELY_SHAPE

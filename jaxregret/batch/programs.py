@@ -6,6 +6,7 @@ a quarter of a short run. An exported program skips both.
 
 import hashlib
 import os
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +19,7 @@ import jaxlib.version
 from jax import export
 
 from jaxregret.caller import caller
+from jaxregret.decision.arithmetic import targets_cpu
 from jaxregret.model.records import Decision, Lift, Prior, Sensitivity
 
 Result = TypeVar("Result")
@@ -37,11 +39,13 @@ if jaxlib.version.__version_info__ < (0, 11):
     _OPTIONS["some"] |= _OLDER
 
 _registered: set[type] = set()
+# Python traces on one core. In turn, one program already compiles while the next is traced.
+_tracing = threading.RLock()
 
 
-def compiler_options(effort: Effort, platform: str | None = None) -> dict[str, Any] | None:
-    """XLA's options on a platform, or on the default one."""
-    return _OPTIONS[effort] if (platform or jax.default_backend()) == "cpu" else None
+def compiler_options(effort: Effort) -> dict[str, Any] | None:
+    """XLA's options on the default device."""
+    return _OPTIONS[effort] if targets_cpu() else None
 
 
 def register(*records: type) -> None:
@@ -57,7 +61,7 @@ def _code() -> bytes:
     """A digest of all that a trace depends on, besides its arguments."""
     from importlib.metadata import version
 
-    libraries = f"{jax.__version__} {version('optax')} {jax.default_backend()}"
+    libraries = f"{jax.__version__} {version('optax')}"
     digest = hashlib.sha256(libraries.encode())
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
@@ -89,7 +93,9 @@ def kept(function: Callable[[Any], Any], name: str) -> Callable[[Any], Any]:
         register(Decision, Lift, Prior, Sensitivity)
         shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), argument)
         leaves, structure = jax.tree.flatten(shapes)
-        path = folder / f"trace-{hashlib.sha256(_code() + f'{name} {shapes}'.encode()).hexdigest()}"
+        platform = "cpu" if targets_cpu() else export.default_export_platform()
+        key = hashlib.sha256(_code() + f"{platform} {name} {shapes}".encode())
+        path = folder / f"trace-{key.hexdigest()}"
         stored = b""
         with suppress(OSError):
             stored = path.read_bytes()
@@ -97,7 +103,8 @@ def kept(function: Callable[[Any], Any], name: str) -> Callable[[Any], Any]:
         program = stored[32:]
         if hashlib.sha256(program).digest() != stored[:32]:
             flat = jax.jit(lambda *leaves: function(jax.tree.unflatten(structure, leaves)))
-            program = bytes(export.export(flat)(*leaves).serialize())
+            with _tracing:
+                program = bytes(export.export(flat, platforms=[platform])(*leaves).serialize())
             with suppress(OSError):
                 draft = path.with_suffix(f".{os.getpid()}")
                 draft.write_bytes(hashlib.sha256(program).digest() + program)

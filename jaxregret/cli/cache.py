@@ -52,6 +52,7 @@ def prepare_jax(*, accelerate: bool) -> Path:
     options = {
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        "JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0",  # Only a profiler reads them.
     }
     if not accelerate:
         options["JAX_PLATFORMS"] = "cpu"

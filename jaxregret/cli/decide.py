@@ -109,7 +109,7 @@ def command(
     if given["by"] and not explain:
         given["output"] = given["output"] or "-"
         return analyze(file, **given)
-    terminal.will_explain = explain or given["details"]
+    terminal.will_explain = explain
     result = analyze(file, **given)
     if explain:
         return result.explain(audience, currency=currency), result if given["by"] else None

@@ -16,6 +16,7 @@ import click
 from jaxregret.caller import called_by
 from jaxregret.cli.terminal import Terminal
 from jaxregret.errors import InputError, nearest
+from jaxregret.stack import with_room
 
 COMMANDS = ("target", "report", "batch", "sweep", "size", "priors", "plan", "cost", "schema")
 UNANSWERED, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
@@ -96,7 +97,9 @@ def run() -> NoReturn:
     # short run. So does taking them apart at exit, when every file is already closed.
     gc.set_threshold(200_000)
     terminal, codes = Terminal(), []
-    job = threading.Thread(target=lambda: codes.append(main(sys.argv[1:], terminal)))
+    job = threading.Thread(
+        target=with_room, args=[lambda: codes.append(main(sys.argv[1:], terminal))]
+    )
     try:
         job.start()
         while job.is_alive():

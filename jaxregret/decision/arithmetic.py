@@ -6,7 +6,8 @@ with branches. Either stops a whole fused loop from vectorising.
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
+from operator import mul
 from typing import Any, TypeVar
 
 import jax
@@ -37,6 +38,11 @@ def polynomial(coefficients: Sequence[float] | Sequence[Array], x: Array) -> Arr
     return total
 
 
+def lowering(x: Array, raised_inverse: Array, steps: int) -> Array:
+    """`Gamma(x + steps) / Gamma(x)` over `(x + steps)**steps`, given the inverse of `x + steps`."""
+    return reduce(mul, ((x + step) * raised_inverse for step in range(steps)))
+
+
 def stack(arrays: Sequence[Array], axis: int = 0) -> Array:
     """`jnp.stack`, which itself fails under `vmap` over an explicit mesh axis in JAX 0.10 to 0.12."""
     return jnp.concatenate([jnp.expand_dims(array, axis) for array in arrays], axis)
@@ -48,13 +54,24 @@ def pick(values: Array, index: Array) -> Array:
     return jnp.sum(jnp.where(chosen, values, 0), axis=0)
 
 
-def _is_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+def targets_cpu() -> bool:
+    """Whether what is traced now will run on a CPU, as far as JAX's default device tells."""
+    device = jax.default_device.value or jax.default_backend()
+    return bool(getattr(device, "platform", device) == "cpu")
 
 
 def each_in_turn(function: Callable[[Any], Result], items: Any) -> Result:
     """A loop on a CPU, where it keeps the work in the cache and XLA from repeating it; else a `vmap`."""
-    return lax.map(function, items, batch_size=None if _is_cpu() else _AT_ONCE)
+    return lax.map(function, items, batch_size=None if targets_cpu() else _AT_ONCE)
+
+
+@jax.custom_jvp
+def inverse(x: Array) -> Array:
+    """`1 / x`, whose derivative takes no further division. XLA compiles a kernel for each that is shared."""
+    return 1 / x
+
+
+inverse.defjvps(lambda d_x, value, _: -value * value * d_x)
 
 
 def scale(z: Array, factor: Array | np.ndarray) -> Array:
@@ -124,6 +141,7 @@ def circle_moments(masses: Array, angles: Array, terms: int) -> Array:
         lambda term, _: (term * step, jnp.sum(term, axis=-1)),
         scale(half_step, masses),
         length=terms,
+        unroll=1 if targets_cpu() else _UNROLL,  # On a GPU each turn is a pass through its memory.
     )
     return jnp.moveaxis(sums, 0, -1)
 

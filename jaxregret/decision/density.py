@@ -4,9 +4,9 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jaxregret.decision.arithmetic import STIRLING, polynomial, stack
+from jaxregret.decision.arithmetic import STIRLING, STIRLING_SLOPE, lowering, polynomial, stack
 from jaxregret.model.records import Prior
 
 _SHIFT = 8  # Five terms of Stirling's series are good to 2e-13 for shapes raised by this much.
@@ -32,8 +32,22 @@ def log_density(belief: Prior, conversion_rate: Array, mean_price: Array) -> Arr
 
 def _log_gamma_density(shape: Array, ratio: Array) -> Array:
     """The log density of `log G` at `G = shape * ratio`, for `G` from Gamma(shape)."""
-    raised = shape + _SHIFT
-    lowering = jnp.log(math.prod((shape + j) / raised for j in range(_SHIFT)))
-    peak = jnp.log(raised / (2 * math.pi)) / 2 - polynomial(STIRLING, raised**-2) / raised
-    peak += lowering + _SHIFT - shape * jnp.log1p(_SHIFT / shape)
-    return peak + shape * (jnp.log(ratio) - (ratio - 1))
+    return _log_peak(shape) + shape * (jnp.log(ratio) - (ratio - 1))
+
+
+@jax.custom_jvp
+def _log_peak(shape: Array) -> Array:
+    """`log(shape**shape / exp(shape) / Gamma(shape))`."""
+    low = 1 / (shape + _SHIFT)
+    lowered = lowering(shape, low, _SHIFT) * lax.rsqrt(2 * math.pi * low)
+    peak = jnp.log(lowered) - polynomial(STIRLING, low**2) * low
+    return peak + _SHIFT - shape * jnp.log1p(_SHIFT / shape)
+
+
+@_log_peak.defjvp
+def _log_peak_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    # The slope is `log(shape) - digamma(shape)`. Reverse mode would keep each factor of the product.
+    (shape,), (step,) = primals, tangents
+    low = 1 / (shape + _SHIFT)
+    slope = low / 2 - polynomial(STIRLING_SLOPE, low**2) * low**2 - jnp.log1p(_SHIFT / shape)
+    return _log_peak(shape), (slope + sum(1 / (shape + j) for j in range(_SHIFT))) * step

@@ -46,7 +46,7 @@ def log_loose_evidence(arms: Arms, prior: Prior, loose: Prior) -> Array:
     price = post.alpha_price * post.beta_price / post.rate_shape
     point = lax.stop_gradient((mean_conversion_rate(post), price))
     beliefs = jax.tree.map(lambda *fields: stack(fields), loose, prior, post, update(arms, loose))
-    densities = log_density(beliefs, point[0][None], point[1][None])
+    densities = jnp.unstack(log_density(beliefs, point[0][None], point[1][None]))
     return (densities[0] - densities[1]) + (densities[2] - densities[3])
 
 

@@ -19,6 +19,8 @@ from jaxregret.decision.arithmetic import (
     STIRLING,
     STIRLING_SHIFT,
     STIRLING_SLOPE,
+    inverse,
+    lowering,
     polynomial,
     stack,
 )
@@ -51,15 +53,12 @@ def is_coupled(variance: Array) -> Array:
 @jax.jit
 def log_rise(x: Array, step: Array) -> Array:
     """`log(Gamma(x + step) / Gamma(x))`, without the cancellation of two large log-gammas."""
-    low, high = x + STIRLING_SHIFT, x + step + STIRLING_SHIFT
-    correction = polynomial(STIRLING, high**-2) / high - polynomial(STIRLING, low**-2) / low
-    shift = math.prod((x + step + j) / (x + j) for j in range(STIRLING_SHIFT))
-    return (
-        (low - 0.5) * jnp.log1p(step / low)
-        + step * (jnp.log(high) - 1)
-        + correction
-        - jnp.log(shift)
-    )
+    end = x + step
+    low, high = 1 / (x + STIRLING_SHIFT), 1 / (end + STIRLING_SHIFT)
+    correction = polynomial(STIRLING, high**2) * high - polynomial(STIRLING, low**2) * low
+    shift = lowering(end, high, STIRLING_SHIFT) / lowering(x, low, STIRLING_SHIFT)
+    rise = (x - 0.5) * jnp.log1p(step * low) - step * (jnp.log(high) + 1)
+    return rise + correction - jnp.log(shift)
 
 
 @log_rise.defjvp
@@ -74,9 +73,15 @@ def _log_rise_jvp(
 @jax.jit
 def _digamma(x: Array) -> Array:
     """For positive `x` only, which compiles much faster than JAX's own."""
-    raised = x + STIRLING_SHIFT
-    series = jnp.log(raised) - 0.5 / raised + polynomial(STIRLING_SLOPE, raised**-2) / raised**2
+    low = 1 / (x + STIRLING_SHIFT)
+    series = polynomial(STIRLING_SLOPE, low**2) * low**2 - 0.5 * low - jnp.log(low)
     return series - sum(1 / (x + j) for j in range(STIRLING_SHIFT))
+
+
+def _tilted_shapes(belief: Prior, tilt: Array | float) -> Array:
+    """Those of buying, of all customers and of the price's rate. Stacked, the three compile as one."""
+    shapes = belief.alpha + tilt, belief.alpha + belief.beta + tilt, belief.rate_shape - tilt
+    return stack(jnp.broadcast_arrays(*shapes))
 
 
 @jax.jit
@@ -85,19 +90,21 @@ def log_moments(belief: Prior, tilt: Array | float = 0.0) -> tuple[Array, Array]
 
     Digamma and trigamma are taken to three digits or better, which is all that their users need.
     """
-    shapes = belief.alpha + tilt, belief.alpha + belief.beta + tilt, belief.rate_shape - tilt
-    buying, total, rate = (x + 0.5 for x in shapes)
-    rest = [1 / (24 * (x + 0.5) ** 2) - 1 / x for x in shapes]
-    spread = [1 / x**2 + 1 / (x + 0.5) - 1 / (12 * (x + 0.5) ** 3) for x in shapes]
-    mean = jnp.log(belief.alpha_price * belief.beta_price / rate * (buying / total))
+    shapes = _tilted_shapes(belief, tilt)
+    plain, raised = inverse(shapes), inverse(shapes + 0.5)
+    rest = jnp.unstack(raised**2 / 24 - plain)
+    spread = jnp.unstack(plain**2 + raised - raised**3 / 12)
+    buying, (_, total, rate) = belief.alpha + tilt + 0.5, jnp.unstack(raised)
+    mean = jnp.log(belief.alpha_price * belief.beta_price * rate * (buying * total))
     return mean + rest[0] - rest[1] - rest[2], spread[0] - spread[1] + spread[2]
 
 
 def higher_cumulants(belief: Prior, tilt: Array) -> tuple[Array, Array]:
     """The third and fourth cumulants of log revenue, more roughly than `log_moments`."""
-    shapes = belief.alpha + tilt, belief.alpha + belief.beta + tilt, belief.rate_shape - tilt
-    third = [2 / x**3 + 1 / (x + 0.5) ** 2 for x in shapes]
-    fourth = [6 / x**4 + 2 / (x + 0.5) ** 3 for x in shapes]
+    shapes = _tilted_shapes(belief, tilt)
+    plain, raised = inverse(shapes), inverse(shapes + 0.5)
+    third = jnp.unstack(2 * plain**3 + raised**2)
+    fourth = jnp.unstack(6 * plain**4 + 2 * raised**3)
     return third[1] + third[2] - third[0], fourth[0] - fourth[1] + fourth[2]
 
 

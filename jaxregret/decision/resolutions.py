@@ -93,7 +93,8 @@ def method_at(resolution: Resolution, terms: Terms | None = None) -> Integrator:
         integrate = partial(lattice.integrate, shifts, terms)
         return Integrator(method_at("standard").couple, integrate, with_same_means)
     if sizes := _BELLS.get(resolution):
-        return Integrator(partial(levels.couple, sizes), partial(_by_bells, sizes))
+        couple, both = partial(levels.couple, sizes), partial(levels.average_beside, sizes)
+        return Integrator(couple, partial(_by_bells, sizes), integrate_both=both)
     if grids := _PANELS.get(resolution):
         return Integrator(partial(coupled.couple, grids.lift), partial(_by_panels, grids))
     known = list(get_args(Resolution))

@@ -25,6 +25,8 @@ from jaxregret.model.records import Campaign, Cost, Decision, Prior, Status
 _TIE = 2  # Profits this many roundings apart are equal.
 _MIXTURE_ROUNDINGS = 8
 _ROUNDINGS = 3  # What rounding the inputs and computing a mean can cost, in units of epsilon.
+_LIFT_ROUNDINGS = 6  # The same where a mean is a sum over levels.
+_ODDS_ROUNDINGS = 4000  # The log odds of an exception are a small difference of large terms.
 _SURE = 400  # A chance of this many epsilons is lost in the quadrature's own rounding.
 _ROUNDING_LIMIT = 0.05  # Past this share of the regrets, the dtype cannot tell the arms apart.
 
@@ -100,28 +102,34 @@ def beliefs_of(campaign: Campaign, couple: Callable[[Law, Kernel], Any]) -> Beli
     return Beliefs(unit, mean, usual, exceptional, chance)
 
 
-def _integrate_both(beliefs: Beliefs, integrate: Callable[[Any], Integrals]) -> Integrals:
-    _, _, usual, exceptional, chance = beliefs
-    if exceptional is None:
-        return integrate(usual)
-    one, other = integrate(usual), integrate(exceptional)
-    found = jax.tree.map(lambda one, other: (1 - chance) * one + chance * other, one, other)
-    doubt = chance * (1 - chance) * usual.mass_error
-    apart = jnp.abs(one.regret - other.regret) + jnp.ptp(usual.mean - exceptional.mean)
-    return found._replace(
-        regret_error=found.regret_error + doubt * apart, prob_error=found.prob_error + doubt
-    )
-
-
 class Integrator(NamedTuple):
     """`couple` applies a lift prior. `integrate(belief, cost, best)` takes each of the `Beliefs`.
 
+    A method that can take the usual and the exceptional belief in one pass has `integrate_both`.
     Methods see money in units of the highest mean, and costs less the lowest one.
     """
 
     couple: Callable[[Law, Kernel], Any]
     integrate: Callable[[Any, Cost, Array], Integrals]
     stand_in: Callable[[Campaign], tuple[Campaign, Misfit | None]] = stand_in
+    integrate_both: Callable[[Any, Law, Cost, Array], tuple[Integrals, Integrals]] | None = None
+
+
+def _integrate(method: Integrator, beliefs: Beliefs, cost: Cost, best: Array) -> Integrals:
+    _, _, usual, exceptional, chance = beliefs
+    if exceptional is None:
+        return method.integrate(usual, cost, best)
+    if method.integrate_both is None:
+        one, other = (method.integrate(belief, cost, best) for belief in (usual, exceptional))
+    else:
+        one, other = method.integrate_both(usual, exceptional, cost, best)
+    found = jax.tree.map(lambda one, other: (1 - chance) * one + chance * other, one, other)
+    rounding = _ODDS_ROUNDINGS * float(jnp.finfo(chance.dtype).eps)
+    doubt = chance * (1 - chance) * (usual.mass_error + rounding)
+    apart = jnp.abs(one.regret - other.regret) + jnp.ptp(usual.mean - exceptional.mean)
+    return found._replace(
+        regret_error=found.regret_error + doubt * apart, prob_error=found.prob_error + doubt
+    )
 
 
 def work_out(campaign: Campaign, method: Integrator) -> tuple[Decision, Integrals]:
@@ -135,9 +143,12 @@ def work_out(campaign: Campaign, method: Integrator) -> tuple[Decision, Integral
     best = jnp.argmax(profit + slack >= jnp.max(profit)).astype(jnp.int32)
     cost_sd = None if campaign.cost_sd is None else campaign.cost_sd / unit
     costs: Cost = Cost(_surcharge(cost) / unit, cost_sd)
-    found = _integrate_both(beliefs, lambda belief: method.integrate(belief, costs, best))
+    found = _integrate(method, beliefs, costs, best)
     found = found._replace(regret=found.regret * unit, regret_error=found.regret_error * unit)
-    rounding_error = _ROUNDINGS * jnp.sum(unless_masked(campaign.active, rounding, 0))
+    if campaign.cost_sd is not None:
+        rounding += float(jnp.finfo(cost.dtype).eps) * campaign.cost_sd
+    roundings = _ROUNDINGS if campaign.lift is None else _LIFT_ROUNDINGS
+    rounding_error = roundings * jnp.sum(unless_masked(campaign.active, rounding, 0))
     error = lax.stop_gradient(found.regret_error + rounding_error)
     prob_best = _clip(found.prob_best, 0, 1)
     least = _without_noise(found.regret, prob_best, cost, best, found.regret < error)

@@ -44,10 +44,15 @@ def _with_control(values: AnyArray, arm: AnyArray) -> AnyArray:
     return xp.take_along_axis(values, pairs.reshape(*pairs.shape, *[1] * (values.ndim - 2)), axis=1)
 
 
-def duels(campaigns: Campaign, arm: AnyArray, gain: AnyArray) -> Campaign:
-    """Campaigns whose control is best exactly where the arm gains less than `gain` over it."""
+def duels(
+    campaigns: Campaign, arm: AnyArray, gain: AnyArray, *, keep_arms: bool = False
+) -> Campaign:
+    """Campaigns whose control is best exactly where the arm gains less than `gain` over it.
+
+    They have two arms, unless the others are to be kept, or a lift lets them tell of these two.
+    """
     xp, cost = gain.__array_namespace__(), campaigns.cost
-    if campaigns.lift is None:
+    if campaigns.lift is None and not keep_arms:
         outlays, has_own_margins = campaigns.outlays, campaigns.has_own_margins
         pair = partial(_with_control, arm=arm)
         return Campaign(
@@ -60,7 +65,7 @@ def duels(campaigns: Campaign, arm: AnyArray, gain: AnyArray) -> Campaign:
             orders=pair(campaigns.orders),
             outlays=outlays and Outlays(outlays.price, *map(pair, outlays[1:])),
         )
-    # Coupled arms tell of one another, so the others stay, at a cost that they cannot earn.
+    # The others stay at a cost that they cannot earn.
     terms, revenue = terms_of(campaigns), mean_revenue(update(campaigns.arms, campaigns.prior))
     money = abs(terms.cost) + abs(terms.share) * revenue + abs(terms.per_buyer)
     prohibitive = _PROHIBITIVE * xp.sum(money, axis=1, keepdims=True)

@@ -9,7 +9,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxregret as jr
+from benchmarks.campaigns import Kind, inputs, simulate
 from jaxregret.batch import ladder
+from jaxregret.batch.campaigns import as_campaigns
 from tests.conftest import ROOT
 from tests.reference import cases
 from tests.reference.cases import ORDINARY, PROB_SEND, REGRET
@@ -160,3 +162,20 @@ def test_a_kept_program_loads_lapack_only_if_it_calls_it(tmp_path):
         subprocess.run(
             [sys.executable, "-c", KEPT, tmp_path], cwd=ROOT, env=environment, check=True
         )
+
+
+def test_float32s_error_covers_the_rounding_in_the_chance_of_an_exception():
+    """The data is far from a narrow lift, so those odds are a small difference of large terms."""
+    revenue = [35721.57, 39489.62] + np.linspace(0, 30, 16)[:, None]
+    arms = jr.Arms(*np.broadcast_arrays([175842, 267457], [396, 513], revenue))
+    prior, lift = jr.Prior(1.333, 642.08, 1.185, 925.11, 14.707), jr.Lift(0.04, 0.0383, 0.1)
+    single, double = (
+        jr.decide_batch(arms, prior, [0, 0], lift=lift, dtype=dtype) for dtype in ("f4", "f8")
+    )
+    assert (np.abs(single.regret - double.regret).max(axis=1) <= single.error).all()
+    assert (single.error < 1e-3 * double.regret.sum(axis=1)).all()
+
+
+def test_the_benchmarks_campaigns_go_into_decide_batch():
+    campaigns = simulate(Kind(uncertain=True), 3)
+    np.testing.assert_equal(as_campaigns(**inputs(campaigns), margin=1), campaigns)

@@ -9,6 +9,7 @@ from jaxregret.analysis.intervals import gain_intervals
 from jaxregret.analysis.methods import EXACT
 from jaxregret.batch.campaigns import as_campaigns
 from tests.compiling import no_compiling
+from tests.decision.plain import COST, PRIOR, THREE
 from tests.reference import cases, oracle
 
 
@@ -142,3 +143,17 @@ def test_gain_intervals_are_the_oracles_quantiles():
         for level, end in zip((0.025, 0.975), pair, strict=True):
             laws, (_, cost) = oracle.pair(**case["input"])
             assert oracle.solve(laws, [0, cost + end])[1][0] == pytest.approx(level, abs=1e-6)
+
+
+def test_a_few_arms_intervals_come_from_the_decisions_own_program():
+    arms = jr.Arms(*(np.array([field]) for field in THREE))
+    prior = PRIOR._replace(rate_shape=PRIOR.alpha_price)  # The oracle knows no other.
+    campaigns = as_campaigns(arms, prior, COST, 1.0)
+    profit = EXACT.decide(campaigns).expected_profit
+    with no_compiling():
+        [ends] = gain_intervals(campaigns, profit, EXACT)
+    for arm in (1, 2):
+        pair = jr.Arms(*(field[0, [0, arm]] for field in arms))
+        for level, end in zip((0.025, 0.975), ends[arm], strict=True):
+            chances = cases.solve(pair, prior, [COST[0], COST[arm] + end])[1]
+            assert chances[0] == pytest.approx(level, abs=1e-6)

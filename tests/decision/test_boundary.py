@@ -162,7 +162,7 @@ jax.jit(jax.vmap(functions[0])).lower(arms)  # The arguments alone bring the mes
 # Runs its argument as conftest.py runs tests.
 RUNNER = """
 import gc, sys
-from tests.stack import with_room
+from jaxregret.stack import with_room
 gc.set_threshold(200_000)
 with_room(lambda: exec(sys.argv[1], {}))
 """

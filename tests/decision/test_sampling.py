@@ -95,7 +95,8 @@ def test_memory_does_not_grow_with_the_samples():
         program = jax.jit(lambda key: jr.decide_mc(key, *HILLSTROM, count)).lower(KEY).compile()
         return program.memory_analysis().temp_size_in_bytes
 
-    assert temporary_bytes(10**11) < 1.1 * temporary_bytes(10**6)
+    # Both fill their blocks, whose size decides how a GPU lays them out.
+    assert temporary_bytes(2**37) < 1.1 * temporary_bytes(2**20)
 
 
 def test_gradients_pass_through_the_simulation_and_the_sampler(x64):

@@ -14,6 +14,7 @@ from operator import add, mul
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxregret.decision.arithmetic import (
@@ -44,7 +45,7 @@ def moments(law: Law, s: Array) -> Array:
         (exponent, product), (x, sign, power) = total, factor
         argument = scale(s, sign)
         exponent += scale(_log_ratio(x + _SHIFT, argument, _atanh_rest, len(STIRLING)), power)
-        shift = reduce(mul, (1 + scale(argument, 1 / (x + step)) for step in range(_SHIFT)))
+        shift = reduce(mul, (1 + scale(argument, inverse) for inverse in _inverses(x)))
         return (exponent, product * jnp.where(power > 0, reciprocal(shift), shift)), None
 
     # The powers of the shifted shapes and the mean's factor, folded so that they cannot cancel.
@@ -62,8 +63,7 @@ def _moments_jvp(primals: tuple[Law, Array], tangents: tuple[Law, Array]) -> tup
     def slope(factor: Array) -> Array:
         x, argument = factor[0], scale(s, factor[1])
         steps = sum(
-            scale(reciprocal(1 + scale(argument, 1 / (x + j))), 1 / (x + j) ** 2)
-            for j in range(_SHIFT)
+            scale(reciprocal(1 + scale(argument, inverse)), inverse**2) for inverse in _inverses(x)
         )
         shifted = _log_ratio_slope(x + _SHIFT, argument, _atanh_rest, len(STIRLING))
         return shifted + argument * (steps - (_SHIFT / x / (x + _SHIFT)).astype(s.dtype))
@@ -105,6 +105,11 @@ def large_shape_slopes(law: Law, s: Array) -> tuple[Array, Array, Array]:
 def _of_large_shapes(function: Callable[..., Array], law: Law, s: Array) -> list[Array]:
     factors = (law.a, s), (law.a + law.b, s), (law.k, -s)
     return [function(x, argument, _atanh_series, _LARGE_SHAPE_TERMS) for x, argument in factors]
+
+
+def _inverses(x: Array) -> Array:
+    """Those of the shapes that the shift passes."""
+    return 1 / (x + np.arange(_SHIFT, dtype=x.dtype))
 
 
 def _factors(law: Law) -> Array:

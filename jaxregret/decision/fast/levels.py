@@ -107,11 +107,30 @@ def _roughness(levels: Levels, cost: Cost) -> Array:
     return jnp.sum(weights * jnp.exp(-jnp.min(exponent, axis=(1, 2))))
 
 
+def _races(sizes: race.Sizes, bell: Bell, revenues: Array, cost: Cost, best: Array) -> Integrals:
+    return jax.vmap(partial(race.integrate, sizes, cost=cost, best=best))(bell, revenues)
+
+
 def average(sizes: race.Sizes, levels: Levels, cost: Cost, best: Array) -> Integrals:
     """The mixture's integrals, from those of each level."""
-    each = jax.vmap(partial(race.integrate, sizes, cost=cost, best=best))(
-        levels.bells, levels.revenues
+    return _mixed(levels, _races(sizes, levels.bells, levels.revenues, cost, best), cost)
+
+
+def average_beside(
+    sizes: race.Sizes, levels: Levels, law: Law, cost: Cost, best: Array
+) -> tuple[Integrals, Integrals]:
+    """`average`, and the integrals of independent arms, which compile for free as one more level."""
+    bell, revenues = jax.tree.map(
+        lambda many, one: jnp.concatenate([many, one[None]]),
+        (levels.bells, levels.revenues),
+        (bells.of_law(law, sizes.terms, skewed=sizes.skewed), law.mean),
     )
+    each = _races(sizes, bell, revenues, cost, best)
+    usual, own = (Integrals(*(field[at] for field in each)) for at in (slice(-1), -1))
+    return _mixed(levels, usual, cost), own
+
+
+def _mixed(levels: Levels, each: Integrals, cost: Cost) -> Integrals:
     regret, prob_best, regret_error, prob_error = (
         jnp.sum(jax.vmap(jnp.multiply)(levels.weights, values), axis=0) for values in each
     )

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxregret.decision import safety
-from jaxregret.decision.arithmetic import circle_moments, pick, scale
+from jaxregret.decision.arithmetic import circle_moments, pick, scale, stack
 from jaxregret.decision.fast import bells
 from jaxregret.decision.fast.bells import REACH, Bell
 from jaxregret.decision.verdict import Integrals
@@ -92,7 +92,7 @@ def _grid(profits: _Profits, leads: Array, count: int) -> tuple[Array, Array, Ar
     widths = jnp.where(high >= jnp.max(low), high - low, jnp.inf)
     narrowest = jnp.argmin(widths)
     middle, bulk = pick(profits.mean, narrowest), _BULK * pick(widths, narrowest)
-    first, last = (jnp.arcsinh((point - middle) / bulk) for point in (start, end))
+    first, last = jnp.arcsinh((stack([start, end]) - middle) / bulk)
     growth = jnp.exp((first + last) / 2 + (last - first) * bells.midpoints(count).astype(low.dtype))
     weights = bulk * (last - first) / count * (growth + 1 / growth) / 2
     return middle + bulk * (growth - 1 / growth) / 2, weights, middle, bulk
