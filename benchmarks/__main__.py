@@ -10,6 +10,7 @@ import jax
 SUITES = (
     "decision",
     "throughput",
+    "accelerator",
     "errors",
     "command",
     "scale",

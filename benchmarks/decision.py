@@ -91,6 +91,9 @@ def tables(data):
     many = cases.random_cases(100_000, seed=0, hard=False)
     first, some = cases.one(many, 0), jax.tree.map(lambda leaf: leaf[:256], many)
     few = jax.tree.map(lambda leaf: leaf[:64], many)
+    mesh = jax.make_mesh(
+        (jax.device_count(),), ("devices",)
+    )  # Or a few cases would stay on the CPU.
     decide = jax.jit(jax.vmap(jr.decide))
     simulate = jax.jit(jax.vmap(partial(jr.decide_mc, key, num_samples=DRAWS)))
 
@@ -125,7 +128,7 @@ def tables(data):
         "`decide_batch`, 100,000 campaigns": (
             lambda: jr.decide_batch(*many),
             100_000,
-            together(jr.decide_batch),
+            together(partial(jr.decide_batch, mesh=mesh)),
         ),
         "Normal approximation in NumPy": (
             lambda: normal_approximation(many),
