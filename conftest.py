@@ -43,7 +43,7 @@ def pytest_configure(config: pytest.Config) -> None:
         JAX_COMPILATION_CACHE_DIR=f"{folder}/jaxregret",
         JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0.05",
         JAX_TRACEBACK_IN_LOCATIONS_LIMIT="0",  # Only a profiler reads them.
-        OPENBLAS_NUM_THREADS="1",  # Idle ones spin on the other worker's core.
+        OMP_NUM_THREADS="1",  # Idle ones, BLAS's too, spin on the other worker's core.
     )
 
 
@@ -65,6 +65,7 @@ def docs_run_in_the_checkout(
         monkeypatch.chdir(request.config.rootpath)
 
 
-def pytest_sessionfinish() -> None:
-    """Spare the last collections a search through every trace, which takes seconds."""
+def pytest_runtest_teardown() -> None:
+    """Spare later collections a search through every trace so far."""
+    gc.collect(0)
     gc.freeze()

@@ -1,5 +1,6 @@
 """The kinds of campaign of `throughput` on a GPU, beside the same host's CPU."""
 
+import time
 from functools import partial
 
 import jax
@@ -26,12 +27,7 @@ def disagreement(one, other):
 def jobs_of(kind, count):
     given = inputs(on_the_cpu(simulate, kind, MORE * count))
     decide = partial(jr.decide_batch, **given)
-    return (
-        decide,
-        partial(decide, dtype="float32"),
-        partial(on_the_cpu, decide),
-        partial(jr.sensitivity_batch, **given),
-    )
+    return decide, partial(decide, dtype="float32"), partial(jr.sensitivity_batch, **given)
 
 
 def rows():
@@ -39,8 +35,10 @@ def rows():
     for name, (kind, count) in ROWS.items():
         jobs = jobs_of(kind, count)
         counts = MORE * np.array([ROWS["2 arms"][1], *[count] * len(jobs)])
-        unit, deciding, single, cpu, differentiating = race(plain, *jobs, rounds=3) / counts
-        *on_the_card, expected = (job() for job in jobs[:3])
+        unit, deciding, single, differentiating = race(plain, *jobs) / counts
+        expected, start = on_the_cpu(jobs[0]), time.perf_counter()
+        on_the_cpu(jobs[0])
+        cpu = (time.perf_counter() - start) / counts[1]
         yield (
             name,
             duration(deciding),
@@ -48,7 +46,7 @@ def rows():
             f"{differentiating / deciding:.1f}",
             duration(single),
             times(cpu / deciding),
-            ", ".join(f"{disagreement(found, expected):.1g}" for found in on_the_card),
+            ", ".join(f"{disagreement(job(), expected):.1g}" for job in jobs[:2]),
         )
 
 
