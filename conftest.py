@@ -11,9 +11,12 @@ import pytest
 
 from jaxregret.stack import with_room
 
-# Most programs here run once, so they are compiled as `batch/programs.py` compiles small jobs.
+# Most programs here run once, so they are compiled without optimising.
 # With XLA_FLAGS set, even to nothing, all are compiled as users get them.
-HASTE = "--xla_backend_optimization_level=0"
+HASTE = (
+    "--xla_backend_optimization_level=0 --xla_disable_hlo_passes=constant_folding,reshape-mover,"
+    "simplify-while-loops,while-loop-invariant-code-motion,while-loop-constant-sinking"
+)
 if version("jaxlib").startswith("0.10."):
     HASTE += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 

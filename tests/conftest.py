@@ -1,4 +1,5 @@
 import json
+import math
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -8,6 +9,12 @@ import jax
 import pytest
 
 ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def programs_stay_off_the_disk():
+    """Few other processes need a worker's, and packing one adds a twentieth to compiling it."""
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", math.inf)
 
 
 @pytest.fixture
