@@ -1,5 +1,6 @@
 """The command's first and later runs, beside a process that only imports JAX and makes an array."""
 
+import compileall
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -30,6 +31,7 @@ def command_lines(folder):
 
 
 def tables(data):
+    compileall.compile_dir(Path(jr.__file__).parent, quiet=1)  # As pip has done for JAX.
     bare, rows = Process("-c", "import jax.numpy as jnp; jnp.zeros(1).block_until_ready()"), []
     with TemporaryDirectory() as folder:
         fresh = count()
