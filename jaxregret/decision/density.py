@@ -38,9 +38,9 @@ def _log_gamma_density(shape: Array, ratio: Array) -> Array:
 @jax.custom_jvp
 def _log_peak(shape: Array) -> Array:
     """`log(shape**shape / exp(shape) / Gamma(shape))`."""
-    low = 1 / (shape + _SHIFT)
-    lowered = lowering(shape, low, _SHIFT) * lax.rsqrt(2 * math.pi * low)
-    peak = jnp.log(lowered) - polynomial(STIRLING, low**2) * low
+    small = 1 / (shape + _SHIFT)
+    lowered = lowering(shape, small, _SHIFT) * lax.rsqrt(2 * math.pi * small)
+    peak = jnp.log(lowered) - polynomial(STIRLING, small**2) * small
     return peak + _SHIFT - shape * jnp.log1p(_SHIFT / shape)
 
 
@@ -48,6 +48,6 @@ def _log_peak(shape: Array) -> Array:
 def _log_peak_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     # The slope is `log(shape) - digamma(shape)`. Reverse mode would keep each factor of the product.
     (shape,), (step,) = primals, tangents
-    low = 1 / (shape + _SHIFT)
-    slope = low / 2 - polynomial(STIRLING_SLOPE, low**2) * low**2 - jnp.log1p(_SHIFT / shape)
+    small = 1 / (shape + _SHIFT)
+    slope = small / 2 - polynomial(STIRLING_SLOPE, small**2) * small**2 - jnp.log1p(_SHIFT / shape)
     return _log_peak(shape), (slope + sum(1 / (shape + j) for j in range(_SHIFT))) * step

@@ -54,10 +54,10 @@ def is_coupled(variance: Array) -> Array:
 def log_rise(x: Array, step: Array) -> Array:
     """`log(Gamma(x + step) / Gamma(x))`, without the cancellation of two large log-gammas."""
     end = x + step
-    low, high = 1 / (x + STIRLING_SHIFT), 1 / (end + STIRLING_SHIFT)
-    correction = polynomial(STIRLING, high**2) * high - polynomial(STIRLING, low**2) * low
-    shift = lowering(end, high, STIRLING_SHIFT) / lowering(x, low, STIRLING_SHIFT)
-    rise = (x - 0.5) * jnp.log1p(step * low) - step * (jnp.log(high) + 1)
+    first, last = 1 / (x + STIRLING_SHIFT), 1 / (end + STIRLING_SHIFT)  # Inverses, taken once.
+    correction = polynomial(STIRLING, last**2) * last - polynomial(STIRLING, first**2) * first
+    shift = lowering(end, last, STIRLING_SHIFT) / lowering(x, first, STIRLING_SHIFT)
+    rise = (x - 0.5) * jnp.log1p(step * first) - step * (jnp.log(last) + 1)
     return rise + correction - jnp.log(shift)
 
 
@@ -73,8 +73,8 @@ def _log_rise_jvp(
 @jax.jit
 def _digamma(x: Array) -> Array:
     """For positive `x` only, which compiles much faster than JAX's own."""
-    low = 1 / (x + STIRLING_SHIFT)
-    series = polynomial(STIRLING_SLOPE, low**2) * low**2 - 0.5 * low - jnp.log(low)
+    small = 1 / (x + STIRLING_SHIFT)
+    series = polynomial(STIRLING_SLOPE, small**2) * small**2 - 0.5 * small - jnp.log(small)
     return series - sum(1 / (x + j) for j in range(STIRLING_SHIFT))
 
 

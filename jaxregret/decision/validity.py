@@ -1,7 +1,6 @@
 """Whether a campaign's inputs can be decided."""
 
-from functools import reduce
-from operator import and_
+from collections.abc import Iterable
 
 import jax
 import jax.numpy as jnp
@@ -15,29 +14,29 @@ from jaxregret.model.records import Campaign, Status
 def validity(campaign: Campaign) -> Array:
     """The first rule that the inputs break, as a `Status`. Masked arms must be `filled`."""
     post = update(campaign.arms, campaign.prior)
-    money = jnp.isfinite(campaign.cost) & _is_positive(campaign.margin)
-    priors = reduce(and_, map(_is_positive, jax.tree.leaves(campaign.prior)))
-    data = is_possible(campaign.arms)
+    money = jnp.all(jnp.isfinite(campaign.cost)) & _all_positive([campaign.margin])
+    priors = _all_positive(jax.tree.leaves(campaign.prior))
+    data = jnp.all(is_possible(campaign.arms))
     if campaign.active is not None:
-        data &= ((campaign.active == 0) | (campaign.active == 1)) & (jnp.sum(campaign.active) >= 2)
+        data &= jnp.all((campaign.active == 0) | (campaign.active == 1))
+        data &= jnp.sum(campaign.active) >= 2
     if campaign.cost_sd is not None:
-        money &= (campaign.cost_sd >= 0) & (campaign.cost_sd < jnp.inf)
+        money &= jnp.all((campaign.cost_sd >= 0) & (campaign.cost_sd < jnp.inf))
     if campaign.order_cost is not None:
-        money &= jnp.isfinite(campaign.order_cost)
+        money &= jnp.all(jnp.isfinite(campaign.order_cost))
     if campaign.lift is not None:
-        priors &= jnp.isfinite(campaign.lift.mean) & _is_positive(campaign.lift.sd)
+        priors &= jnp.all(jnp.isfinite(campaign.lift.mean)) & _all_positive([campaign.lift.sd])
         if (share := campaign.lift.exceptions) is not None:
             priors &= (share >= 0) & (share <= 1)
     rules = {
         Status.INVALID_DATA: data,
         Status.INVALID_PRIOR: priors,
         Status.INVALID_COST: money,
-        Status.INFINITE_MEAN: post.rate_shape > 1,
-        Status.OUT_OF_RANGE: _is_positive(campaign.margin * mean_revenue(post)),
+        Status.INFINITE_MEAN: jnp.all(post.rate_shape > 1),
+        Status.OUT_OF_RANGE: _all_positive([campaign.margin * mean_revenue(post)]),
     }
-    by_rule = jnp.all(stack(jnp.broadcast_arrays(*rules.values())), axis=1)
     status = jnp.int32(Status.OK.value)
-    for fault, holds in zip(reversed(rules), reversed(jnp.unstack(by_rule)), strict=True):
+    for fault, holds in reversed(rules.items()):
         status = jnp.where(holds, status, fault.value)
     return status
 
@@ -48,5 +47,5 @@ def is_believable(campaign: Campaign) -> Array:
     return (status != Status.INVALID_DATA.value) & (status != Status.INVALID_PRIOR.value)
 
 
-def _is_positive(values: Array) -> Array:
-    return (values > 0) & (values < jnp.inf)
+def _all_positive(arrays: Iterable[Array]) -> Array:
+    return stack([jnp.all((values > 0) & (values < jnp.inf)) for values in arrays]).all()
