@@ -91,9 +91,8 @@ def tables(data):
     many = cases.random_cases(100_000, seed=0, hard=False)
     first, some = cases.one(many, 0), jax.tree.map(lambda leaf: leaf[:256], many)
     few = jax.tree.map(lambda leaf: leaf[:64], many)
-    mesh = jax.make_mesh(
-        (jax.device_count(),), ("devices",)
-    )  # Or a few cases would stay on the CPU.
+    # Without a mesh, a few cases would stay on the CPU.
+    mesh = jax.make_mesh((jax.device_count(),), ("devices",))
     decide = jax.jit(jax.vmap(jr.decide))
     simulate = jax.jit(jax.vmap(partial(jr.decide_mc, key, num_samples=DRAWS)))
 

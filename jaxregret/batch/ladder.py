@@ -31,9 +31,8 @@ _FEW, _MANY = 16, 5000  # Campaigns that get the least effort, and that are wort
 _SHORT_JOB = 5e6  # Points that the least effort sums in about the time that more effort would take.
 _WORTH_A_CARD = 1e6  # A CPU sums fewer points in hundredths of a second.
 _MEDIUM_STEPS = 4
-_JUDGED_AT_ONCE = (
-    2**14
-)  # These stay in the cache. Judging all at once takes as long as a GPU's sums.
+# These stay in the cache. Judging all at once takes as long as a GPU's sums.
+_JUDGED_AT_ONCE = 2**14
 # As a share of the sum of the regrets.
 _WANTED_ERRORS = {"float64": 1e-6, "float32": FLOAT32_TOLERANCE.regret}
 # The errors above which each lattice is tried, for a true one of 0.3%. A lattice's is five standard errors.
