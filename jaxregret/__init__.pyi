@@ -16,6 +16,7 @@ from jaxregret.api.priors import learn_priors as learn_priors
 from jaxregret.api.result import Result as Result
 from jaxregret.api.results import Chart as Chart
 from jaxregret.api.rows import Rows as Rows
+from jaxregret.api.schema import input_schema as input_schema
 from jaxregret.api.sizing import FirstTest as FirstTest
 from jaxregret.api.sizing import FurtherTest as FurtherTest
 from jaxregret.api.sizing import size_first_test as size_first_test
@@ -48,7 +49,6 @@ from jaxregret.decision.sampling import regret as regret
 from jaxregret.decision.sampling import sample as sample
 from jaxregret.decision.sensitivity import sensitivity as sensitivity
 from jaxregret.errors import InputError as InputError
-from jaxregret.files.schema import input_schema as input_schema
 from jaxregret.model.budget import BudgetUse as BudgetUse
 from jaxregret.model.metrics import Metric as Metric
 from jaxregret.model.metrics import Metrics as Metrics

@@ -11,14 +11,25 @@ from jaxregret.caller import caller, meanwhile, option
 from jaxregret.errors import InputError, listed, nearest, quoted, within
 from jaxregret.files.exports.layout import Pricing
 from jaxregret.files.opening import Data, path_of
-from jaxregret.files.priors_file import as_json, read_priors
-from jaxregret.files.schema import input_schema as input_schema
 from jaxregret.files.sources import Reading, open_source
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.experiment import Assumptions, Experiment, Priors, resolve
 from jaxregret.model.observed import Observed
 from jaxregret.model.records import Arms, Campaign, Prior
 from jaxregret.model.rules import COST, MARGIN, POSITIVE, SETTINGS
+
+
+def _given_priors(priors: Any) -> Priors:
+    """Those of Python follow the rules of a stored file."""
+    from jaxregret.files.priors_file import as_json, read_priors
+
+    if hasattr(priors, "lift"):
+        priors = as_json(priors.prior, priors.lift, has_prices=getattr(priors, "has_prices", True))
+    elif isinstance(priors, Prior):
+        shape = priors.alpha_price if priors.rate_shape is None else priors.rate_shape
+        priors = as_json(priors._replace(rate_shape=shape), None)
+    with within(option("priors")):
+        return read_priors(priors)
 
 
 def assumptions_of(options: Options, varied: Mapping[str, float] = {}) -> Assumptions:
@@ -31,14 +42,7 @@ def assumptions_of(options: Options, varied: Mapping[str, float] = {}) -> Assump
                 f"{listed(SETTINGS)}."
             )
         supplied[key] = SETTINGS[key].check(value, f"{key} in {option('set')}")
-    priors: Any = options.get("priors")
-    if hasattr(priors, "lift"):
-        priors = as_json(priors.prior, priors.lift, has_prices=getattr(priors, "has_prices", True))
-    elif isinstance(priors, Prior):
-        shape = priors.alpha_price if priors.rate_shape is None else priors.rate_shape
-        priors = as_json(priors._replace(rate_shape=shape), None)
-    with within(option("priors")):
-        learned = None if priors is None else read_priors(priors)
+    learned = None if (priors := options.get("priors")) is None else _given_priors(priors)
     return Assumptions(
         costs=costs(options.get("cost")),
         margins=for_arms(options.get("margin"), MARGIN, "margin"),

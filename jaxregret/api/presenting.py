@@ -1,6 +1,7 @@
 """Sentences and the page, for one decision or for a policy on top of it."""
 
 from abc import ABC, abstractmethod
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,15 +37,19 @@ class Presentable(ABC):
         currency: str | None = None,
     ) -> Path:
         """Write one self-contained page. With an `audience` it gives totals, and whether to test more."""
-        (whole, policy), path = self._subject(), output_path(output, "output")
-        audience, title = _audience(policy, audience), check_text(title, "title")
-        check_files(whole._sources, page=path)
-        # A further test is sized for one action for all, which says nothing of a policy.
-        is_sized = audience is not None and (policy is None or policy.is_uniform)
-        with meanwhile(lambda: whole._explained):
-            from jaxregret.report.page import Contents, page
+        path, title = output_path(output, "output"), check_text(title, "title")
+        audience = check_audience(audience)
+        # Matplotlib loads while a first run compiles.
+        with meanwhile(lambda: import_module("jaxregret.report.page")):
+            whole, policy = self._subject()
+            audience = _audience(policy, audience)
+            check_files(whole._sources, page=path)
+            # A further test is sized for one action for all, which says nothing of a policy.
+            is_sized = audience is not None and (policy is None or policy.is_uniform)
+            with meanwhile(lambda: whole._explained):
+                sizing = whole._sizing(audience) if audience and is_sized else None
+        from jaxregret.report.page import Contents, page
 
-            sizing = whole._sizing(audience) if audience and is_sized else None
         explanation, observed = (
             self._explanation(audience, currency),
             whole._experiments[0].observed,

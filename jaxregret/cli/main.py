@@ -93,9 +93,9 @@ def run() -> NoReturn:
             signal.signal(number, signal.default_int_handler)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Imports make a million objects that never die, and looking through them takes a fifth of a
-    # short run. So does taking them apart at exit, when every file is already closed.
-    gc.set_threshold(200_000)
+    # Imports and traces make half a million objects that never die, and looking through them takes a
+    # fifth of a short run. So does taking them apart at exit, when every file is already closed.
+    gc.set_threshold(1_000_000)
     terminal, codes = Terminal(), []
     job = threading.Thread(
         target=with_room, args=[lambda: codes.append(main(sys.argv[1:], terminal))]

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from jaxregret.api.experiments import input_schema
+from jaxregret.api.schema import input_schema
 from jaxregret.cli.terminal import Terminal
 
 

@@ -33,11 +33,6 @@ _REVENUES = [f"revenue_{side}" for side in PAIR.arm_names]
 _MISSPELT = 0.89  # How close an unknown column must be to a missing one to be taken for a slip.
 
 
-def holds_campaigns(table: Table) -> bool:
-    """Whether a row is a campaign, as against a customer."""
-    return bool(table.matching(["n_control", "n_test", "buyers_control", "buyers_test"]))
-
-
 def _columns(table: Table, provided: Collection[str], needs_audience: bool) -> dict[str, int]:
     columns = {key: table.column(key) for key in [*_RULES, "name"] if table.matching([key])}
     columns |= {"audience": table.column("audience")} if needs_audience else {}

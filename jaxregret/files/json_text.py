@@ -4,15 +4,17 @@ import json
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
-from pydantic import ValidationError
 
 from jaxregret import errors
 from jaxregret.caller import caller
 from jaxregret.errors import InputError, nearest, quoted
 from jaxregret.model.records import Cost
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 LARGEST_JSON = 256 * 2**20  # Bytes: about 30 million prices.
 _LONG = 2**24
@@ -115,7 +117,7 @@ def path(location: Location) -> str:
     return "".join(steps).lstrip(".") or "The input"
 
 
-def complaints(error: ValidationError, keys: Collection[str]) -> list[tuple[Location, str]]:
+def complaints(error: "ValidationError", keys: Collection[str]) -> list[tuple[Location, str]]:
     """Each fault's place, and a sentence with its key, its value and the rule."""
     found = []
     for fault in error.errors(include_url=False):

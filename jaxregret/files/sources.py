@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from jaxregret.caller import option
 from jaxregret.errors import InputError, within
-from jaxregret.files import campaign_json, json_text
+from jaxregret.files import json_text
 from jaxregret.files.exports.layout import Layout, Pricing
 from jaxregret.files.opening import Data, Format, JsonText, open_data, open_table
 from jaxregret.model.observed import Observed
 
 if TYPE_CHECKING:
     from jaxregret.files.tables.table import Table
+
+# Any of these columns shows that a row is a campaign, and not a customer.
+_OF_CAMPAIGNS = ("n_control", "n_test", "buyers_control", "buyers_test")
 
 
 class Reading(NamedTuple):
@@ -39,10 +42,15 @@ class Source(NamedTuple):
 
 @contextmanager
 def open_source(data: Data, reading: Reading, *, many: bool) -> Iterator[Source]:
-    """Open JSON, a table of campaigns or a table of customers. JSON Lines needs `many`."""
+    """Open JSON, a table of campaigns or a table of customers. JSON Lines needs `many`.
+
+    Each reader is imported only for its own kind of data, as its library takes a while to load.
+    """
     price = reading.pricing.price
     with open_data(data, reading.form) as opened:
         if isinstance(opened, JsonText):
+            from jaxregret.files import campaign_json
+
             _refuse_layout(reading, "JSON")
             if many and opened.is_lines:
                 yield Source(
@@ -52,16 +60,16 @@ def open_source(data: Data, reading: Reading, *, many: bool) -> Iterator[Source]
             observed = campaign_json.read_object(
                 json_text.read_all(opened.stream), reading.provided, price
             )
-        else:
-            from jaxregret.files import campaign_table
+        elif opened.matching(_OF_CAMPAIGNS):
+            from jaxregret.files.campaign_table import read_campaigns
 
-            if campaign_table.holds_campaigns(opened):
-                _refuse_layout(reading, "a table of campaigns")
-                count, chunks = campaign_table.read_campaigns(
-                    opened, reading.provided, price, needs_audience=reading.needs_audience
-                )
-                yield Source(chunks, count, True)
-                return
+            _refuse_layout(reading, "a table of campaigns")
+            count, chunks = read_campaigns(
+                opened, reading.provided, price, needs_audience=reading.needs_audience
+            )
+            yield Source(chunks, count, True)
+            return
+        else:
             observed = _read_export(opened, reading)
     yield Source(iter([observed]), len(observed.rows), False)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import compress
 
 from jaxregret.errors import InputError, quoted
 from jaxregret.files.tables.table import Table
@@ -74,21 +75,24 @@ def readings(table: Table, text: str, source: str, *, in_utc: bool = True) -> di
 
     A number stands for itself. A clock may have AM and PM, and an offset that counts `in_utc`.
     """
-    table.database.execute(_MACROS)
+    table.define(_MACROS)
     day, clock = f"day_in({text})", f"seconds_in({text}, {in_utc})"
+    forms, iso = _SHORT_YEARS + _LONG_YEARS, _iso_or_number(text, in_utc)
+
+    def first_unread(time: str) -> str:
+        is_unread = f"NOT {table.is_missing(text)} AND ({time}) IS NULL"
+        return f"SELECT {day} AS day FROM {source} WHERE {is_unread} LIMIT 1"
+
+    # One cell rules out most formats, and so saves a query for each.
+    tries = ", ".join(f"try_strptime(day, '{form}') IS NOT NULL" for form in forms)
+    fits = table.query(f"SELECT {tries} FROM ({first_unread(iso)})").fetchone() or ()
     times = {
-        form: f"epoch(try_strptime({day}, '{form}')) + {clock}"
-        for form in _SHORT_YEARS + _LONG_YEARS
-    } | {"": _iso_or_number(text, in_utc)}
-
-    def reads_all(form: str) -> bool:
-        unread = f"NOT {table.is_missing(text)} AND ({times[form]}) IS NULL"
-        return not table.query(f"SELECT 1 FROM {source} WHERE {unread} LIMIT 1").fetchall()
-
+        form: f"epoch(try_strptime({day}, '{form}')) + {clock}" for form in compress(forms, fits)
+    }
+    right = [form for form, time in times.items() if not table.query(first_unread(time)).fetchall()]
     # A year of two digits would also read as one of the first century.
-    groups = ([""], _SHORT_YEARS, _LONG_YEARS)
-    forms = next(filter(None, (list(filter(reads_all, group)) for group in groups)), [""])
-    return {form: times[form] for form in forms}
+    short = [form for form in right if form in _SHORT_YEARS]
+    return {form: times[form] for form in short or right} or {"": iso}
 
 
 def _is_typed(table: Table, column: int) -> bool:
@@ -145,7 +149,7 @@ def moments_of(
     A number is a day such as 20240131, a spreadsheet's count of days, or Unix time in any usual unit.
     Only a date that `may_be_old`, such as one of birth, can lie before 1970.
     """
-    table.database.execute(_MACROS)
+    table.define(_MACROS)
     others = [at for at in columns if not (_is_typed(table, at) or _begins_in_iso(table, at))]
     times = dict(zip(others, _times_of(table, others, in_utc), strict=True))
 

@@ -108,7 +108,7 @@ def survey(table: Table, columns: Sequence[int], rows: int | None = None) -> Num
     if not texts:
         return NumberFormat(".")
     decimal, table.has_written_numbers = table.decimal, True
-    table.database.execute(_MACROS)
+    table.define(_MACROS)
     source = table.cells if rows is None else f"(FROM {table.cells} LIMIT {rows})"
     found = table.query(f"""
         WITH texts AS (SELECT unnest([{", ".join(texts)}]) AS cell FROM {source} WHERE fault IS NULL),

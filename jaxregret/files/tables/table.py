@@ -50,6 +50,7 @@ class Table:
         self.has_written_numbers = False
         self.merged: set[int] = set()  # The columns in which a workbook's cell spans rows.
         self._untidy: Callable[[], Iterator[grids.Row]] | None = None
+        self._defined: set[str] = set()
         self.place, self.encoding = "Row", "utf-8"
 
     def open_frame(self, frame: Any, form: Format) -> None:
@@ -209,6 +210,12 @@ class Table:
     def has_row(self, condition: str) -> bool:
         """Whether the SQL holds for any row."""
         return bool(self.query(f"SELECT 1 FROM {self.cells} WHERE {condition} LIMIT 1").fetchall())
+
+    def define(self, macros: str) -> None:
+        """Create some macros, unless that is done."""
+        if macros not in self._defined:
+            self.database.execute(macros)
+            self._defined.add(macros)
 
     def variable(self, name: str, value: Any, kind: str) -> str:
         """SQL for a value from the user's file, which so never becomes SQL itself."""
