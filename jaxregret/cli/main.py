@@ -91,8 +91,10 @@ def run() -> NoReturn:
     for name in {"SIGTERM", "SIGHUP"} & vars(signal).keys():
         if signal.getsignal(number := getattr(signal, name)) == signal.SIG_DFL:  # Not under nohup.
             signal.signal(number, signal.default_int_handler)
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if sys.stdout is not None:
+        # With a buffer, even under `python -u`. Without one, a full disk would cut the text unnoticed.
+        encoding, errors = sys.stdout.encoding, "backslashreplace"
+        sys.stdout = open(1, "w", encoding=encoding, errors=errors, closefd=False)  # noqa: SIM115
     # Imports and traces make half a million objects that never die, and looking through them takes a
     # fifth of a short run. So does taking them apart at exit, when every file is already closed.
     gc.set_threshold(1_000_000)

@@ -1,5 +1,6 @@
 """Where results go. A file appears whole or not at all, and a pipe or a device is written to."""
 
+import io
 import os
 import secrets
 import stat
@@ -78,6 +79,11 @@ def check_outputs(sources: Iterable[Path | None], *targets: Path | None) -> None
 def open_output(path: Path) -> Iterator[BinaryIO]:
     """A file is written beside `path`, and moved into its place only once all is on the disk."""
     with _naming(path):
+        if path == STDOUT and isinstance(sys.stdout.buffer, io.RawIOBase):
+            # Under `python -u` a write may stop partway, and say so only by its count.
+            with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
+                yield stream
+            return
         if path == STDOUT:
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()

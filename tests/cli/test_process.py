@@ -126,6 +126,21 @@ def test_a_closed_stream_is_named(closed, arguments):
     assert (done.returncode, done.stderr[:16]) == (2, b"error: Standard ")
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["-m", "jaxregret", "schema"],
+        ["-c", "from jaxregret.files.outputs import *; write_whole(STDOUT, bytes(9000))"],
+    ],
+)
+def test_output_that_is_cut_short_is_a_failure_in_unbuffered_python_too(tmp_path, arguments):
+    command = ["sh", "-c", 'ulimit -f 1; exec "$@"', "sh", sys.executable, "-uB", *arguments]
+    with (tmp_path / "out").open("wb") as file:
+        done = subprocess.run(command, cwd=ROOT, stdout=file, stderr=subprocess.PIPE, check=False)
+    assert done.returncode != 0
+    assert b"File too large" in done.stderr
+
+
 def test_the_users_matplotlib_settings_do_no_harm(write, tmp_path):
     settings = write("text.usetex: True\n", "matplotlibrc")
     environment = {"MPLBACKEND": "of_another_environment", "MATPLOTLIBRC": str(settings)}
