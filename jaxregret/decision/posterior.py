@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxregret.decision.boundary import entry, guarded
@@ -52,20 +53,23 @@ class Posterior(NamedTuple):
     def log_density(self, conversion_rate: ArrayLike, mean_price: ArrayLike) -> Array:
         """The joint log density of all arms' parameters, each given as `[..., arms]`."""
         rate, price = (jnp.asarray(x, self.alpha.dtype) for x in (conversion_rate, mean_price))
-        own = log_density(self.own, rate, price)
         if self.lift is None:
-            return own
-        campaign, (rate, price) = campaign_of(self), jnp.broadcast_arrays(rate, price)
-        beliefs, revenue = _coupled(campaign), rate * price
-        held = log_kernel(campaign_kernel(campaign), jnp.log(jnp.where(revenue > 0, revenue, 1)))
-        usual = own + held - beliefs.usual.log_mass
-        if beliefs.chance is None:
-            return usual
-        loose = update(campaign.arms, loosened(by_arm(campaign.arms, campaign.prior)))
-        exceptional = log_density(loose, rate, price)
-        return jnp.logaddexp(
-            jnp.log1p(-beliefs.chance) + usual, jnp.log(beliefs.chance) + exceptional
-        )
+            return log_density(self.own, rate, price)
+        campaign = campaign_of(self)
+        return _coupled_density(campaign, _coupled(campaign), rate, price)
+
+
+@entry
+def _coupled_density(campaign: Campaign, beliefs: Beliefs, rate: Array, price: Array) -> Array:
+    rate, price = jnp.broadcast_arrays(rate, price)
+    own, revenue = log_density(update(campaign.arms, campaign.prior), rate, price), rate * price
+    held = log_kernel(campaign_kernel(campaign), jnp.log(jnp.where(revenue > 0, revenue, 1)))
+    usual = own + held - beliefs.usual.log_mass
+    if beliefs.chance is None:
+        return usual
+    loose = update(campaign.arms, loosened(by_arm(campaign.arms, campaign.prior)))
+    exceptional = log_density(loose, rate, price)
+    return jnp.logaddexp(jnp.log1p(-beliefs.chance) + usual, jnp.log(beliefs.chance) + exceptional)
 
 
 @entry
@@ -161,7 +165,7 @@ def as_campaign(
         check_shape("the lift's sd", lift.sd, ())
         check_shape("the lift's exceptions", lift.exceptions, ())
         if lift.mean.ndim == 0:
-            lift = lift._replace(mean=jnp.full(shape, lift.mean).at[0].set(0))
+            lift = lift._replace(mean=jnp.where(np.arange(*shape) > 0, lift.mean, 0))
     active, order_cost = cast(active), cast(order_cost)
     check_shape("active", active, shape)
     check_shape("order_cost", order_cost, shape)
