@@ -1,5 +1,6 @@
 """Settings for the tests and the doctests alike."""
 
+import atexit
 import gc
 import os
 import shutil
@@ -35,8 +36,10 @@ GROUPS = {
 
 def pytest_configure(config: pytest.Config) -> None:
     """Give all workers and subprocesses one fresh compile cache, apart from the user's."""
-    gc.set_threshold(200_000)  # As in the command: tracing makes millions of objects that stay.
+    gc.set_threshold(1_000_000)  # As in the command: tracing makes millions of objects that stay.
     if "PYTEST_XDIST_WORKER" in os.environ:
+        # Its results are sent by then, and taking hundreds of programs apart takes seconds.
+        config.add_cleanup(lambda: atexit.register(os._exit, 0))
         return
     folder = tempfile.mkdtemp(prefix="jaxregret-tests-")
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))

@@ -5,6 +5,8 @@ import numpy as np
 import jaxregret as jr
 from benchmarks.calibration.learned import covers, profits, realised_regret
 from jaxregret.analysis.learning import fit_segments
+from jaxregret.analysis.methods import EXACT
+from jaxregret.batch.campaigns import as_campaigns
 from jaxregret.model.default_priors import complete
 
 PRICE, COUNT = 50, 20
@@ -89,7 +91,7 @@ def answered(kind, tables):
         rates = rng.choice([0, 0.02, 0.02], (COUNT, 1)) * [1, 1.1]
         table = simulated(rng, 1000, rates, rng.choice([10, 800], (COUNT, 1)))
         prior, lift, *_ = (jr.fit_priors if kind == "history" else fit_segments)(*table)
-        statuses.append(jr.decide_batch(table[0], prior, [0, 0.01], lift=lift).status)
+        statuses.append(EXACT.decide(as_campaigns(table[0], prior, [0, 0.01], 1, lift)).status)
     return np.mean(np.array(statuses) == jr.Status.OK)
 
 

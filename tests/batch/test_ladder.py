@@ -18,7 +18,7 @@ from tests.reference.cases import ORDINARY, PROB_SEND, REGRET
 
 
 def test_reference_cases_in_float64_whatever_the_callers_setting():
-    decision = jr.decide_batch(*cases.two_arms())
+    decision = jr.decide_batch(*cases.two_arms().spelled_out())
     assert not jax.config.jax_enable_x64
     assert all(isinstance(leaf, np.ndarray) for leaf in decision)
     assert (decision.status == 0).all()
@@ -30,7 +30,7 @@ def test_reference_cases_in_float64_whatever_the_callers_setting():
 
 def test_random_hard_cases_climb_until_they_are_right():
     batch = cases.random_cases(600, seed=2, hard=True)
-    decision = jr.decide_batch(*batch)
+    decision = jr.decide_batch(*batch.spelled_out())
     assert (decision.status == 0).all()
     loosest = np.argsort(decision.error / decision.regret.sum(axis=1))[-6:]
     sharpest = np.argsort(batch.prior.alpha_price / batch.arms.customers.min(axis=1))[-6:]

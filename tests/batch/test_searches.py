@@ -71,7 +71,8 @@ def test_a_rate_shape_from_summarize_moves_with_alpha_price_and_a_given_one_stay
 def test_another_range_or_number_of_campaigns_compiles_nothing():
     def search(count, high, **options):
         arms = jr.Arms(*(np.tile(field, (count, 1)) for field in cases.HILLSTROM.arms))
-        return jr.worst_case(arms, *cases.HILLSTROM[1:], {"unit_cost": (0.2, high)}, **options)
+        _, prior, cost = cases.HILLSTROM.spelled_out()
+        return jr.worst_case(arms, prior, cost, {"unit_cost": (0.2, high)}, **options)
 
     search(1, 0.5)
     with no_compiling():

@@ -88,15 +88,8 @@ def test_output_forms_and_formulas(run, write, tmp_path):
 
 
 def test_a_closed_pipe_is_quiet():
-    command = [
-        sys.executable,
-        "-m",
-        "jaxregret",
-        "sweep",
-        HILLSTROM,
-        "--vary",
-        "unit_cost=0:1:20000",
-    ]
+    # The rows are 185 KB, and a pipe holds 64.
+    command = [sys.executable, "-m", "jaxregret", "sweep", HILLSTROM, "--vary", "unit_cost=0:1:500"]
     with subprocess.Popen(
         command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as process:

@@ -60,6 +60,7 @@ def test_a_shared_priors_derivative_survives_float32_at_five_million_customers()
     arms, prior = jr.Arms(customers, buyers, revenue), jr.Prior(1.0, 50.0, 2.0, 80.0)
     found = jax.vmap(jr.sensitivity, (0, None, 0))(arms, prior, cost)
     assert (found.prior.alpha.dtype, found.decision.status.any()) == (np.float32, False)
+    found = jax.device_get(found)
     for at in range(0, 12, 2):
         own = jr.Arms(*(field[at] for field in arms))
         low, high = (
@@ -92,7 +93,7 @@ def test_under_a_lift_float32_derivatives_are_right_or_nan():
     expected = {sd: by_differences(sd) for sd in (0.1, 1.0)}
     # By the lift's sd and the size: the share of the largest derivative that may be missed.
     for sd, tolerances in {0.1: (0.001, 0.003, 0.1), 1.0: (0.001, 0.02, None)}.items():
-        of_alpha, of_cost = slopes(np.ones(12), cost, sd)
+        of_alpha, of_cost = jax.device_get(slopes(np.ones(12), cost, sd))
         assert np.isfinite(of_cost).all()
         for found, true, share in zip(
             of_alpha.reshape(3, 4), expected[sd], tolerances, strict=True
@@ -163,7 +164,7 @@ jax.jit(jax.vmap(functions[0])).lower(arms)  # The arguments alone bring the mes
 RUNNER = """
 import gc, sys
 from jaxregret.stack import with_room
-gc.set_threshold(200_000)
+gc.set_threshold(1_000_000)
 with_room(lambda: exec(sys.argv[1], {}))
 """
 

@@ -19,7 +19,7 @@ def errors(decision):
 
 
 def test_reference_cases_in_float64(x64):
-    decision = decide_each(*cases.two_arms())
+    decision = jax.device_get(decide_each(*cases.two_arms()))
     relative = errors(decision) / REGRET.sum(axis=1)
     missed = np.abs(decision.prob_best[:, 1] - PROB_SEND)
     assert (decision.status == 0).all()
@@ -32,7 +32,7 @@ def test_reference_cases_in_float64(x64):
 
 
 def test_reference_cases_in_float32():
-    decision = decide_each(*cases.two_arms())
+    decision = jax.device_get(decide_each(*cases.two_arms()))
     assert {leaf.dtype.name for leaf in decision} == {"float32", "int32"}
     assert (decision.status == 0).all()
     assert (errors(decision) / REGRET.sum(axis=1))[ORDINARY].max() < 2e-4
@@ -41,8 +41,8 @@ def test_reference_cases_in_float32():
 
 
 def test_the_fast_method_is_right_or_says_that_it_is_not(x64):
-    decision = jax.vmap(partial(jr.decide, resolution="fast"))(*cases.two_arms())
-    fine = np.asarray(decision.status == 0)
+    decision = jax.device_get(jax.vmap(partial(jr.decide, resolution="fast"))(*cases.two_arms()))
+    fine = decision.status == 0
     assert fine[ORDINARY].all()
     assert set(decision.status[~fine].tolist()) == {jr.Status.IMPRECISE}
     assert (errors(decision) <= decision.error)[fine].all()
@@ -52,7 +52,7 @@ def test_the_fast_method_is_right_or_says_that_it_is_not(x64):
 
 @pytest.mark.parametrize("case", cases.MANY_ARMS, ids=lambda case: case["name"])
 def test_many_arms(x64, case):
-    decision = jr.decide(*cases.many_arms(case))
+    decision = jax.device_get(jr.decide(*cases.many_arms(case)))
     assert decision.status == 0
     assert decision.best == np.argmin(case["regret"])
     assert np.abs(decision.regret - np.array(case["regret"])).max() <= decision.error

@@ -28,6 +28,7 @@ def forecast(daily):
 def test_the_forecast_closes_in_on_the_truth_and_ends_in_the_plain_totals():
     days = (7, 14, 21, 30)
     found = jax.vmap(forecast)(jr.Arms(*np.stack([expected_daily(day) for day in days], axis=1)))
+    found = jax.device_get(found)
     mean, sd = found.revenue[..., -1], found.revenue_sd[..., -1]
     assert np.all(np.abs(mean - 1.5) < 1.5 * sd)
     assert np.all(np.diff(sd, axis=0) < 0)
@@ -64,16 +65,19 @@ def test_the_gradient_is_that_of_finite_differences_also_with_empty_days():
     daily = expected_daily(7)
     daily.buyers[0, 3] = 0
 
+    @jax.jit
+    @jax.value_and_grad
     def size_and_revenue(buyers):
         return jnp.log(
             jnp.array(forecast(jr.Arms(daily.customers, buyers, 50 * buyers)).arms)
         ).sum()
 
     step = 1e-4 * np.random.default_rng(0).random((2, WINDOW)) * (daily.buyers > 0)
-    slope = jax.grad(size_and_revenue)(daily.buyers)
-    change = size_and_revenue(daily.buyers + step) - size_and_revenue(daily.buyers - step)
+    (_, slope), (high, _), (low, _) = (
+        jax.device_get(size_and_revenue(daily.buyers + by)) for by in (0, step, -step)
+    )
     assert np.isfinite(slope).all()
-    assert_allclose(np.sum(slope * step), change / 2, rtol=1e-5)
+    assert_allclose(np.sum(slope * step), (high - low) / 2, rtol=1e-5)
 
 
 def test_an_arm_without_a_sale_has_had_part_of_its_chance_and_bad_data_is_nan():

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import jaxregret as jr
-from tests.decision.plain import COST, PRIOR, THREE, draw
+from tests.decision.plain import COST, PRIOR, THREE, draws_of_three
 from tests.reference import cases, extended
 from tests.reference.cases import HILLSTROM
 
@@ -40,8 +40,8 @@ def test_a_cost_far_wider_than_revenue_gives_the_normal_formula(x64):
 
 
 def test_gain_intervals_in_jax_are_the_quantiles_of_plain_draws(x64):
-    rate, price = draw(np.random.default_rng(0), THREE, PRIOR, 2_000_000)
-    gains = (rate * price - COST) - (rate * price - COST)[:, :1]
+    profit = np.multiply(*draws_of_three())[:2_000_000] - COST
+    gains = profit - profit[:, :1]
 
     def ends(cost, level):
         found = jr.gain_interval(THREE, PRIOR, cost, level=level)

@@ -166,6 +166,7 @@ def test_a_masked_arm_changes_no_figure_of_the_other_methods(x64, function, lift
     active = np.array([True, False, True, True, False])
     arms = jr.Arms(*map(with_gaps, THREE))
     found = function(arms=arms, prior=PRIOR, cost=with_gaps(COST), lift=lift, active=active)
+    found = np.asarray(found)
     if lift is None:
         expected = function(arms=THREE, prior=PRIOR, cost=COST)
     else:

@@ -11,7 +11,8 @@ from jaxregret.batch.campaigns import as_campaigns
 from jaxregret.decision.posterior import as_campaign
 from jaxregret.decision.quick import quick_profit
 from jaxregret.model.conjugate import update
-from tests.decision.plain import COST, KEY, PRIOR, THREE, assert_matches_draws, draw
+from tests.decision.plain import COST, KEY, PRIOR, THREE, assert_matches_draws, draw, draws_of_three
+from tests.reference import extended
 
 
 def lift_ratio(revenue, prior, lift):
@@ -21,13 +22,17 @@ def lift_ratio(revenue, prior, lift):
         - special.polygamma(1, prior.alpha + prior.beta)
     )
     lifts, shared = np.log(revenue[:, 1:] / revenue[:, :1]), (1 + np.eye(revenue.shape[1] - 1)) / 2
-    wanted = stats.multivariate_normal(np.full(len(shared), lift.mean), lift.sd**2 * shared)
-    return np.exp(wanted.logpdf(lifts) - stats.multivariate_normal(cov=own * shared).logpdf(lifts))
+
+    def log_normal(mean, variance):
+        scores = np.linalg.inv(np.linalg.cholesky(variance * shared)) @ (lifts - mean).T
+        return -(np.sum(scores**2, axis=0) + len(shared) * np.log(variance)) / 2
+
+    return np.exp(log_normal(lift.mean, lift.sd**2) - log_normal(0, own))
 
 
 def test_a_lift_and_uncertain_costs_by_both_methods(x64):
-    rng, lift, sd = np.random.default_rng(0), jr.Lift(0.1, 0.15), np.array([0, 0.03, 0.1])
-    revenue = np.multiply(*draw(rng, THREE, PRIOR, 3_000_000))
+    rng, lift, sd = np.random.default_rng(1), jr.Lift(0.1, 0.15), np.array([0, 0.03, 0.1])
+    revenue = np.multiply(*draws_of_three())
     weights = lift_ratio(revenue, PRIOR, lift)
     decision = jr.decide(THREE, PRIOR, COST, lift=lift)
     assert_matches_draws(decision, revenue - COST, weights)
@@ -35,7 +40,7 @@ def test_a_lift_and_uncertain_costs_by_both_methods(x64):
         decision.expected_profit, np.average(revenue, axis=0, weights=weights) - COST, atol=5e-4
     )
 
-    profit = revenue - COST - sd * rng.normal(size=revenue.shape)
+    profit = revenue - COST - sd * rng.normal(size=revenue.T.shape).T
     assert_matches_draws(jr.decide(THREE, PRIOR, jr.Cost(COST, sd), lift=lift), profit, weights)
     assert_matches_draws(
         jr.decide_mc(KEY, THREE, PRIOR, jr.Cost(COST, sd), 2_000_000, lift=lift), profit, weights
@@ -107,16 +112,17 @@ def test_an_exception_is_weighed_by_its_evidence(x64, mixed_draws):
 def test_a_posterior_with_a_lift_has_its_draws_means_and_density(x64, mixed_draws):
     revenue, weights = mixed_draws
     post = jr.posterior(SURPRISE, PRIOR, lift=WITH_ROOM)
-    assert_allclose(post.mean_revenue, np.average(revenue, axis=0, weights=weights), rtol=2e-3)
+    given = {"prior": PRIOR._asdict(), "lift": WITH_ROOM._asdict(), "cost": [0] * 3, "margin": 1}
+    mean = post.mean_revenue
+    assert_allclose(mean, extended.solve(given | SURPRISE._asdict()).expected_profit, rtol=1e-7)
+    # The weighted draws have a standard error of 0.12%.
+    assert_allclose(mean, np.average(revenue, axis=0, weights=weights), rtol=4e-3)
 
-    draws = jr.sample(KEY, post, 40_000)
+    draws = jax.device_get(jr.sample(KEY, post, 40_000))
     found = np.multiply(*draws)
     for figure in (lambda r: r[:, 0], lambda r: r[:, 1] / r[:, 0], lambda r: r[:, 2] / r[:, 0]):
-        levels = np.array([0.02, 0.2, 0.5, 0.8, 0.98])
-        below = [
-            np.average(figure(revenue) < x, weights=weights)
-            for x in np.quantile(figure(found), levels)
-        ]
+        levels, true = np.array([0.02, 0.2, 0.5, 0.8, 0.98]), figure(revenue)
+        below = [weights @ (true < x) / weights.sum() for x in np.quantile(figure(found), levels)]
         assert_allclose(below, levels, atol=0.01)
     assert_allclose(jr.sample(KEY, jr.posterior(SURPRISE, PRIOR), 40_000, lift=WITH_ROOM), draws)
 

@@ -27,13 +27,14 @@ def test_the_quantile_map_is_scipys(x64):
 
 @pytest.mark.parametrize("double", [True, False])
 def test_log_gamma_draws_pass_kolmogorov_smirnov(double):
+    @jax.jit
+    def draw(shapes):
+        noise, (first, second) = (len(SHAPES), 200_000), jax.random.split(KEY)
+        normal = gamma.normals(first, noise, shapes.dtype)
+        return jax.vmap(gamma.log_ratio)(shapes, normal, gamma.exponentials(second, noise))
+
     with jax.enable_x64(double):
-        shapes = jnp.array(SHAPES)
-        noise = (len(SHAPES), 200_000)
-        first, second = jax.random.split(KEY)
-        draws = jax.jit(jax.vmap(gamma.log_ratio))(
-            shapes, gamma.normals(first, noise, shapes.dtype), gamma.exponentials(second, noise)
-        )
+        draws = draw(np.array(SHAPES))
     for shape, row in zip(SHAPES, np.asarray(draws, float), strict=True):
         assert stats.kstest(row + np.log(shape), stats.loggamma(shape).cdf).pvalue > 1e-3, shape
 

@@ -15,7 +15,7 @@ from jaxregret.decision.preposterior import net_value, value_of_sample
 from jaxregret.model.conjugate import mean_revenue, update
 from jaxregret.model.offers import expected_profit
 from tests.compiling import no_compiling
-from tests.decision.plain import COST, PRIOR, THREE, draw
+from tests.decision.plain import COST, PRIOR, THREE, draw, draws_of_three
 from tests.reference.cases import HILLSTROM
 
 
@@ -29,11 +29,11 @@ def test_test_and_roll_reproduces_the_paper():
     assert round(profit) == 3463250
 
 
-def simulated_test(rng, arms, prior, cost, sizes, count):
-    """Draw the truth, test, and decide: the true gain of each rollout over acting now."""
-    rate, price = draw(rng, arms, prior, count)
-    buyers = rng.binomial(sizes, rate)
-    revenue = rng.gamma(prior.alpha_price * buyers) * price / prior.alpha_price
+def simulated_test(rng, arms, prior, cost, sizes, truths):
+    """Test each true rate and price, and decide: the true gain of each rollout over acting now."""
+    rate, price = truths
+    count, buyers = len(rate), rng.binomial(sizes[:, None], rate.T).T
+    revenue = rng.gamma(prior.alpha_price * buyers.T).T * price / prior.alpha_price
     post = update(
         jr.Arms(*(old + new for old, new in zip(arms, (sizes, buyers, revenue), strict=True))),
         prior,
@@ -56,12 +56,20 @@ def one_campaign(arms, prior, cost, lift=None):
     return take(as_campaigns(jr.Arms(*(field[None] for field in arms)), prior, cost, 1, lift), 0)
 
 
+@pytest.fixture(scope="module", params=["ordinary", "sparse"])
+def world(request):
+    """Arms, their prior, and draws of the truth."""
+    if request.param == "ordinary":
+        return THREE, PRIOR, draws_of_three()[:, :1_500_000]
+    arms = jr.Arms(*np.array([[300, 300, 200], [1, 2, 0], [40, 130, 0.0]]))
+    prior = jr.Prior(0.5, 60.0, 2.0, 100.0, 5.0)
+    return arms, prior, draw(np.random.default_rng(0), arms, prior, 1_500_000)
+
+
 @pytest.mark.parametrize("sizes", [(2000, 5000, 3000), (0, 40, 150), (10**6, 10**6, 0)])
-@pytest.mark.parametrize("sparse", [False, True])
-def test_the_value_without_drift_is_that_of_a_plain_simulation(x64, sizes, sparse):
-    arms = jr.Arms(*np.array([[300, 300, 200], [1, 2, 0], [40, 130, 0.0]])) if sparse else THREE
-    prior = jr.Prior(0.5, 60.0, 2.0, 100.0, 5.0) if sparse else PRIOR
-    gains = simulated_test(np.random.default_rng(0), arms, prior, COST, np.array(sizes), 1_500_000)
+def test_the_value_without_drift_is_that_of_a_plain_simulation(x64, sizes, world):
+    arms, prior, truths = world
+    gains = simulated_test(np.random.default_rng(1), arms, prior, COST, np.array(sizes), truths)
     found = value_of_sample(one_campaign(arms, prior, COST), np.array(sizes, float))
     assert found == pytest.approx(gains.mean(), abs=3 * stats.sem(gains) + 5e-3 * gains.mean())
 

@@ -20,6 +20,10 @@ class Cases(NamedTuple):
     prior: jr.Prior
     cost: np.ndarray
 
+    def spelled_out(self):
+        """With the default `rate_shape` given, so that they run in the programs that files do."""
+        return self._replace(prior=self.prior._replace(rate_shape=self.prior.alpha_price))
+
 
 def two_arms(cases=TWO_ARMS):
     def column(key):
