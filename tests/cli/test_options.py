@@ -160,51 +160,58 @@ def open_once():
     return remembering
 
 
-@pytest.fixture
-def inputs(write, tmp_path, monkeypatch, open_once):
-    pd = pytest.importorskip("pandas")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxregret.api.experiments.open_source", open_once)
-    monkeypatch.setattr("jaxregret.cli.terminal.Terminal.may_report", True)  # To share its reading.
-    monkeypatch.setattr("jaxregret.report.page.render", lambda *drawing, **size: b"<svg/>")
-    monkeypatch.setattr("jaxregret.analysis.curves._POINTS", 3)
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Inputs with enough buyers for the programs that other tests have compiled."""
+    pd, folder = pytest.importorskip("pandas"), tmp_path_factory.mktemp("inputs")
+
+    def write(content, name):
+        (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
+
     examples = ROOT / "examples"
     pair = json.loads((examples / "hillstrom.json").read_text())
     write(pair, "pair.json")
     write(json.dumps(pair) + "\n", "lines.jsonl")
     arms = [
-        {"name": name, "n": 90, "conversions": [5, 9, cost], "cost": cost}
+        {"name": name, "n": 90, "conversions": [5, 9, 1 + cost] * 9, "cost": cost}
         for cost, name in enumerate(["control", "mail"])
     ]
     write({"arms": arms}, "named.json")
     stored = json.loads((examples / "sceptical_priors.json").read_text())
     write(stored | {"lift": None}, "priors.json")
     write(stored | {"lift": None, "alpha": 2}, "other_priors.json")
-    rows = [
-        (
-            ["control", "mail"][at % 2],
-            "AB"[at // 30],
-            at % 7 * (at % 3 == 0) * 1.5,
-            at % 5,
-            at % 50,
-            at % 3,
-        )
-        for at in range(60)
-    ]
+    at = np.arange(180)
     frame = pd.DataFrame(
-        rows, columns=["arm", "cell_two", "spend", "profit", "household", "region"]
+        {
+            "arm": np.array(["control", "mail"])[at % 2],
+            "cell_two": np.array(["A", "B"])[at // 90],
+            "spend": at % 7 * (at % 3 == 0) * 1.5,
+            "profit": at % 5,
+            "household": at % 170,
+            "region": at % 3,
+        }
     )
-    frame.to_csv("customers.csv", index=False)
-    pd.concat([frame] * 3).assign(household=np.arange(180) % 173).to_csv("many.csv", index=False)
-    frame.to_parquet("customers.parquet")
-    frame.to_excel("customers.xlsx", index=False)
+    frame.to_csv(folder / "customers.csv", index=False)
+    frame.assign(household=at % 173).to_csv(folder / "many.csv", index=False)
+    frame.to_parquet(folder / "customers.parquet")
+    frame.to_excel(folder / "customers.xlsx", index=False)
     write("".join((examples / "campaigns.csv").read_text().splitlines(True)[:2]), "campaigns.csv")
     steps = [f"{at},1,lead,mail,{'lost' if at < 2 else 'lead'}" for at in range(10)]
     steps += [f"{at},2,lead,mail,won" for at in range(2, 10)]
     write("\n".join(["customer,step,state,action,next_state", *steps]), "log.csv")
-    shutil.copy(examples / "campaigns.csv", "history.csv")
-    shutil.copy(examples / "costs.csv", "costs.csv")
-    shutil.copy(ROOT / "tests/reference/plans/two_steps.json", "model.json")
+    shutil.copy(examples / "campaigns.csv", folder / "history.csv")
+    shutil.copy(examples / "costs.csv", folder)
+    shutil.copy(ROOT / "tests/reference/plans/two_steps.json", folder / "model.json")
+    return folder
+
+
+@pytest.fixture
+def inputs(folder, tmp_path, monkeypatch, open_once):
+    monkeypatch.chdir(shutil.copytree(folder, tmp_path / "own"))
+    monkeypatch.setattr("jaxregret.api.experiments.open_source", open_once)
+    monkeypatch.setattr("jaxregret.cli.terminal.Terminal.may_report", True)  # To share its reading.
+    monkeypatch.setattr("jaxregret.report.page.render", lambda *drawing, **size: b"<svg/>")
+    monkeypatch.setattr("jaxregret.analysis.curves._POINTS", 3)
 
 
 @pytest.mark.parametrize("line", LINES)

@@ -23,7 +23,7 @@ signal.signal(signal.SIGHUP, signal.SIG_IGN)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 runpy.run_module("jaxregret")
 """
-TABLE = "arm,revenue\ncontrol,0\ncontrol,5\nскидка,0\nскидка,9\n"
+TABLE = "arm,revenue\n" + "control,0\ncontrol,5\nскидка,0\nскидка,9\n" * 30
 
 
 def process(*arguments, environment=None, **options):
