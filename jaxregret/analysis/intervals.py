@@ -14,12 +14,12 @@ _FEW_ARMS = 5
 
 def chance_below(campaigns: Campaign, arm: HostArray, gain: HostArray, method: Method) -> HostArray:
     """For each campaign, the chance that its `arm` gains less than `gain` over the control."""
-    keep_arms = method is EXACT and _is_short(campaigns)
+    keep_arms = method is EXACT and _own_program_serves(campaigns)
     duels = quantiles.duels(campaigns, arm, gain, keep_arms=keep_arms)
     return method.roughly(duels).prob_best[:, 0]
 
 
-def _is_short(campaigns: Campaign) -> bool:
+def _own_program_serves(campaigns: Campaign) -> bool:
     """Whether the decision's own program would be done before one for two arms is compiled."""
     count, arms = campaigns.cost.shape
     is_small = count <= FEW and 2 < arms <= _FEW_ARMS and not campaigns.has_uncertain_cost

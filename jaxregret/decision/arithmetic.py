@@ -43,6 +43,13 @@ def lowering(x: Array, raised_inverse: Array, steps: int) -> Array:
     return reduce(mul, ((x + step) * raised_inverse for step in range(steps)))
 
 
+def digamma_gap(x: Array, steps: int) -> Array:
+    """`log(x + steps) - digamma(x)` for positive `x`, by Stirling's series at `x + steps`."""
+    small = 1 / (x + steps)
+    series = small / 2 - polynomial(STIRLING_SLOPE, small**2) * small**2
+    return series + sum(1 / (x + step) for step in range(steps))
+
+
 def stack(arrays: Sequence[Array], axis: int = 0) -> Array:
     """`jnp.stack`, which itself fails under `vmap` over an explicit mesh axis in JAX 0.10 to 0.12."""
     return jnp.concatenate([jnp.expand_dims(array, axis) for array in arrays], axis)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxregret.decision.arithmetic import STIRLING, STIRLING_SLOPE, lowering, polynomial, stack
+from jaxregret.decision.arithmetic import STIRLING, digamma_gap, lowering, polynomial, stack
 from jaxregret.model.records import Prior
 
 _SHIFT = 8  # Five terms of Stirling's series are good to 2e-13 for shapes raised by this much.
@@ -48,6 +48,4 @@ def _log_peak(shape: Array) -> Array:
 def _log_peak_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     # The slope is `log(shape) - digamma(shape)`. Reverse mode would keep each factor of the product.
     (shape,), (step,) = primals, tangents
-    small = 1 / (shape + _SHIFT)
-    slope = small / 2 - polynomial(STIRLING_SLOPE, small**2) * small**2 - jnp.log1p(_SHIFT / shape)
-    return _log_peak(shape), (slope + sum(1 / (shape + j) for j in range(_SHIFT))) * step
+    return _log_peak(shape), (digamma_gap(shape, _SHIFT) - jnp.log1p(_SHIFT / shape)) * step

@@ -18,7 +18,7 @@ from jax import Array, lax
 from jaxregret.decision.arithmetic import (
     STIRLING,
     STIRLING_SHIFT,
-    STIRLING_SLOPE,
+    digamma_gap,
     inverse,
     lowering,
     polynomial,
@@ -73,9 +73,7 @@ def _log_rise_jvp(
 @jax.jit
 def _digamma(x: Array) -> Array:
     """For positive `x` only, which compiles much faster than JAX's own."""
-    small = 1 / (x + STIRLING_SHIFT)
-    series = polynomial(STIRLING_SLOPE, small**2) * small**2 - 0.5 * small - jnp.log(small)
-    return series - sum(1 / (x + j) for j in range(STIRLING_SHIFT))
+    return jnp.log(x + STIRLING_SHIFT) - digamma_gap(x, STIRLING_SHIFT)
 
 
 def _tilted_shapes(belief: Prior, tilt: Array | float) -> Array:

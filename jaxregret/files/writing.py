@@ -115,9 +115,8 @@ def _arrow_writer(file: BinaryIO, as_csv: bool, stack: ExitStack) -> Callable[[C
         nonlocal writer, first
         if first and (odd := columns.keys() ^ set(first)):
             raise InputError(
-                f"The campaigns have different arms, and only some have the columns "
-                f"{listed(sorted(odd))}. Write them to a .jsonl "
-                "file."
+                "The campaigns differ in their arms or their costs, and only some have the columns "
+                f"{listed(sorted(odd))}. Write them to a .jsonl file."
             )
         names = first = first or list(columns)
         arrays = [_arrow(columns[name]) for name in names]
