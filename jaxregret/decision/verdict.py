@@ -29,6 +29,8 @@ _LIFT_ROUNDINGS = 6  # The same where a mean is a sum over levels.
 _ODDS_ROUNDINGS = 4000  # The log odds of an exception are a small difference of large terms.
 _SURE = 400  # A chance of this many epsilons is lost in the quadrature's own rounding.
 _ROUNDING_LIMIT = 0.05  # Past this share of the regrets, the dtype cannot tell the arms apart.
+_SHARE_OF_MISFIT = 0.1
+_LARGEST_ESTIMATE = 1e-4  # The factors in `safety` are fitted up to this error.
 
 
 class Law(NamedTuple):
@@ -52,8 +54,8 @@ class Integrals(NamedTuple):
 class Tolerance(NamedTuple):
     """The errors above which a result is imprecise. The regret's is a share of all regrets."""
 
-    regret: float
-    probability: float
+    regret: float | Array
+    probability: float | Array
 
 
 class Beliefs(NamedTuple):
@@ -167,12 +169,16 @@ def conclude(campaign: Campaign, method: Integrator, tolerance: Tolerance | None
     masking = partial(unless_masked, campaign.active)
     total = jnp.sum(masking(regret, 0))
     precise = jnp.isfinite(total + jnp.sum(prob_best) + found.regret_error)
+    # No finer grid would lessen this error, so it sets no status.
+    unavoidable = None if misfit is None else misfit.error(masking(prob_best, 0))
     if tolerance is not None:
+        if unavoidable is not None:
+            tolerance = _beside(tolerance, unavoidable / total)
         precise &= found.regret_error <= tolerance.regret * total
         precise &= found.prob_error <= tolerance.probability
         precise &= error - found.regret_error <= _ROUNDING_LIMIT * total
-    if misfit is not None:  # No finer grid would lessen this error, so it sets no status.
-        error += misfit.error(masking(prob_best, 0))
+    if unavoidable is not None:
+        error += unavoidable
     if real.has_offers:
         status = jnp.where((own := validity(real)) == Status.OK.value, status, own)
     valid = status == Status.OK.value
@@ -180,6 +186,12 @@ def conclude(campaign: Campaign, method: Integrator, tolerance: Tolerance | None
     figures = masking(regret, jnp.inf), masking(prob_best, 0), masking(profit, -jnp.inf), error
     regret, prob_best, profit, error = (jnp.where(valid, figure, jnp.nan) for figure in figures)
     return Decision(jnp.where(valid, best, -1), regret, prob_best, profit, error, status)
+
+
+def _beside(tolerance: Tolerance, unavoidable: Array) -> Tolerance:
+    """A grid need not be much finer than a stand-in, whose error is this share of the regrets."""
+    enough = jnp.fmin(unavoidable * _SHARE_OF_MISFIT, _LARGEST_ESTIMATE)
+    return Tolerance(*(jnp.maximum(limit, enough) for limit in tolerance))
 
 
 def _without_noise(

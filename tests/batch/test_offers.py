@@ -12,6 +12,9 @@ from benchmarks.calibration.offers import LIFT, VOUCHERS, cases, errors
 from jaxregret.analysis.break_even import tying_prices
 from jaxregret.analysis.methods import EXACT
 from jaxregret.batch.campaigns import as_campaigns
+from jaxregret.batch.chunks import Chunk
+from jaxregret.batch.devices import campaign_mesh, map_campaigns
+from jaxregret.decision.decide import decide_campaign
 from jaxregret.model.records import Outlays
 from tests.reference import extended, offers
 
@@ -49,6 +52,20 @@ def test_costs_per_order_are_within_their_error_of_plain_simulation(buyers, has_
     share, over_estimate = errors(found, has_lift)
     assert share < 0.003
     assert max(over_estimate, errors(found, has_lift, EXACT.roughly)[1]) < 1
+
+
+def test_a_grid_need_only_be_well_within_the_stand_ins_own_error():
+    arms, prior = jr.Arms([200, 200], [7, 8], [222, 465]), jr.Prior(3, 300, 2, 150, 6)
+    cost, order_cost = np.array([0, 0.1]), np.array([[0, 2], [0, 1e-4]])
+    twice = jr.Arms(*(np.tile(field, (2, 1)) for field in arms))
+    campaigns = as_campaigns(twice, prior, cost, 0.4, order_cost=order_cost)
+    chunk, mesh = Chunk(1, 4, "least"), campaign_mesh(None)
+    found = map_campaigns(decide_campaign, "medium", campaigns, chunk, mesh)
+    assert found.status.tolist() == [jr.Status.OK, jr.Status.IMPRECISE]
+    rate, price = offers.parameters(arms, prior, 16)
+    profit = rate * (0.4 * price - order_cost[0]) - cost
+    truth = np.mean(profit.max(axis=1, keepdims=True) - profit, axis=0)
+    assert np.abs(found.regret[0] - truth).max() < found.error[0] < 0.01 * truth.sum()
 
 
 def test_the_lattice_gives_the_chances_and_slopes_of_plain_simulation_beside_a_masked_arm():
