@@ -4,13 +4,15 @@ Code below the command line speaks to the user only through this, so it names no
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from pathlib import Path
+from typing import TypeVar
 
 from jaxregret.stack import with_room
 
+Result = TypeVar("Result")
 Advance = Callable[[float], object]
 
 
@@ -58,11 +60,11 @@ def option(name: str, value: object = None) -> str:
 
 
 @contextmanager
-def meanwhile(job: Callable[[], object]) -> Iterator[None]:
+def meanwhile(job: Callable[[], Result]) -> Iterator[Future[Result]]:
     """Do `job` for the same caller on another core during the block, such as compiling what follows."""
     with ThreadPoolExecutor(1) as pool:
         done = pool.submit(copy_context().run, with_room, job)
-        yield
+        yield done
         done.result()
 
 

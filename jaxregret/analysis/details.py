@@ -1,10 +1,13 @@
 """The figures that explain a decision, for NumPy campaigns."""
 
+from functools import partial
+
 import numpy as np
 
 from jaxregret.analysis import break_even
 from jaxregret.analysis.intervals import gain_intervals
-from jaxregret.analysis.methods import Method
+from jaxregret.analysis.methods import EXACT, FEW, Method
+from jaxregret.caller import meanwhile
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.conjugate import update
 from jaxregret.model.offers import margins
@@ -31,6 +34,17 @@ def details_of(campaigns: Campaign, decision: Decision, method: Method) -> Detai
             break_even_prices=list(break_even.tying_prices(campaigns, profit)),
             posterior=update(campaigns.arms, campaigns.prior),
         )
+
+
+def details_and_slopes(
+    campaigns: Campaign, shape_follows: HostArray, decision: Decision
+) -> tuple[Details, Slopes]:
+    """Both by the exact method. For a few campaigns, the slopes compile during the intervals' search."""
+    slopes = partial(slopes_of, campaigns, shape_follows, EXACT)
+    if len(decision.best) > FEW:
+        return details_of(campaigns, decision, EXACT), slopes()
+    with meanwhile(slopes) as coming:
+        return details_of(campaigns, decision, EXACT), coming.result()
 
 
 def slopes_of(campaigns: Campaign, shape_follows: HostArray, method: Method) -> Slopes:

@@ -77,16 +77,14 @@ def _piece(
     shared: Sequence["Finding"] = (),
 ) -> rows.Piece:
     from jaxregret.analysis import checks
-    from jaxregret.analysis.details import details_of, slopes_of
-    from jaxregret.analysis.methods import EXACT
+    from jaxregret.analysis.details import details_and_slopes
 
     observed = experiment.observed
     columns = rows.decision_columns(observed.actions, decision)
     if funded:
         columns |= rows.budget_columns(observed.actions, funded)
     if details:
-        found = details_of(experiment.campaigns, decision, EXACT)
-        slopes = slopes_of(experiment.campaigns, experiment.shape_follows, EXACT)
+        found, slopes = details_and_slopes(experiment.campaigns, experiment.shape_follows, decision)
         columns |= rows.detail_columns(experiment, decision, found, slopes)
         columns |= rows.window_columns(observed)
         columns |= rows.shape_columns(decision, checks.at_other_shapes(experiment))

@@ -17,6 +17,8 @@ from jaxregret.model.arrays import ArrayLike
 from jaxregret.model.offers import expected_profit
 from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior, Sensitivity, Status
 
+_FEW_ARMS = 3  # Up to here a pass for each action runs about as fast as the two of `differentiate`.
+
 
 def sensitivity(
     arms: Arms,
@@ -54,7 +56,17 @@ def _guarded_sensitivity(campaign: Campaign, *, resolution: Resolution) -> Sensi
 @partial(jax.jit, static_argnames="resolution")
 def campaign_sensitivity(campaign: Campaign, resolution: Resolution) -> Sensitivity:
     """`sensitivity` for inputs that are already cast and checked."""
-    return differentiate(partial(decide_campaign, resolution=resolution), campaign)
+    solve = partial(decide_campaign, resolution=resolution)
+    # Under a lift the profits need a pass of their own, which a few arms save in compiling.
+    if campaign.lift is not None and len(campaign.cost) <= _FEW_ARMS and resolution != "fast":
+        slopes, decision = jax.jacrev(partial(_regrets, solve), has_aux=True)(campaign)
+        return _as_sensitivity(campaign, decision, slopes)
+    return differentiate(solve, campaign)
+
+
+def _regrets(solve: Callable[[Campaign], Decision], campaign: Campaign) -> tuple[Array, Decision]:
+    decision = solve(campaign)
+    return decision.regret, decision
 
 
 def differentiate(solve: Callable[[Campaign], Decision], campaign: Campaign) -> Sensitivity:
@@ -69,15 +81,22 @@ def differentiate(solve: Callable[[Campaign], Decision], campaign: Campaign) -> 
             return expected_profit(filled(campaign))
         return solve(campaign).expected_profit
 
-    of_best, decision = jax.grad(least_regret, has_aux=True)(campaign)
-    of_profits = jax.jacrev(profits)(campaign)
-
     def of_every_action(least: Array, profits: Array) -> Array:
-        slopes = least[None] + (pick(profits, decision.best)[None] - profits)
-        slopes = unless_masked(campaign.active, slopes, 0)
-        return jnp.where(decision.status == Status.OK.value, slopes, jnp.nan)
+        return least[None] + (pick(profits, decision.best)[None] - profits)
 
-    slopes = jax.tree.map(of_every_action, of_best, of_profits)
+    of_best, decision = jax.grad(least_regret, has_aux=True)(campaign)
+    slopes = jax.tree.map(of_every_action, of_best, jax.jacrev(profits)(campaign))
+    return _as_sensitivity(campaign, decision, slopes)
+
+
+def _as_sensitivity(campaign: Campaign, decision: Decision, slopes: Campaign) -> Sensitivity:
+    """Each field of `slopes` has a leading axis of actions."""
+
+    def trusted(field: Array) -> Array:
+        field = unless_masked(campaign.active, field, 0)
+        return jnp.where(decision.status == Status.OK.value, field, jnp.nan)
+
+    slopes = jax.tree.map(trusted, slopes)
     return Sensitivity(
         decision,
         slopes.cost,

@@ -13,7 +13,7 @@ from benchmarks.campaigns import Kind, inputs, simulate
 from jaxregret.batch import ladder
 from jaxregret.batch.campaigns import as_campaigns
 from tests.conftest import ROOT
-from tests.reference import cases
+from tests.reference import cases, extended
 from tests.reference.cases import ORDINARY, PROB_SEND, REGRET
 
 
@@ -95,7 +95,7 @@ def test_a_prior_by_arm_is_never_taken_for_one_by_campaign(count):
 SHARDED = """
 import jax, numpy as np, jaxregret as jr
 from jaxregret.batch.devices import campaign_mesh
-from tests.reference import cases
+from tests.reference import cases, extended
 assert campaign_mesh(None).size == 3
 with jax.set_mesh(jax.make_mesh((3,), ("explicit",))):
     decision = jr.decide_batch(*cases.two_arms(cases.TWO_ARMS[:30]), chunk_size=14)
@@ -174,6 +174,24 @@ def test_float32s_error_covers_the_rounding_in_the_chance_of_an_exception():
     )
     assert (np.abs(single.regret - double.regret).max(axis=1) <= single.error).all()
     assert (single.error < 1e-3 * double.regret.sum(axis=1)).all()
+
+
+def test_the_slopes_of_few_arms_under_a_lift_are_the_independent_solvers():
+    arms, prior, cost = cases.HILLSTROM.spelled_out()
+    lift = jr.Lift(0.1, 0.2, 0.1)
+    found = jr.sensitivity_batch(jr.Arms(*np.array(arms)[:, None]), prior, cost, lift=lift)
+
+    def regrets(step):
+        """Along one direction in the cost, a prior and the lift."""
+        moved = {
+            "cost": cost + np.array([0, 0.02]) * step,
+            "prior": prior._replace(alpha=1 + step)._asdict(),
+            "lift": lift._replace(sd=0.2 + step / 10)._asdict(),
+        }
+        return extended.solve(arms._asdict() | moved | {"margin": 1}).regret
+
+    slopes = 0.02 * found.cost[0, :, 1] + found.prior.alpha[0].sum(axis=1) + found.lift.sd[0] / 10
+    assert_allclose(slopes, (regrets(1e-3) - regrets(-1e-3)) / 2e-3, rtol=1e-5)
 
 
 def test_the_benchmarks_campaigns_go_into_decide_batch():
