@@ -115,7 +115,7 @@ def _arrow_writer(file: BinaryIO, as_csv: bool, stack: ExitStack) -> Callable[[C
         nonlocal writer, first
         if first and (odd := columns.keys() ^ set(first)):
             raise InputError(
-                "The campaigns differ in their arms or their costs, and only some have the columns "
+                "The campaigns have different arms or kinds of cost, and only some have the columns "
                 f"{listed(sorted(odd))}. Write them to a .jsonl file."
             )
         names = first = first or list(columns)
