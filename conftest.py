@@ -16,7 +16,8 @@ from jaxregret.stack import with_room
 # With XLA_FLAGS set, even to nothing, all are compiled as users get them.
 HASTE = (
     "--xla_backend_optimization_level=0 --xla_disable_hlo_passes=constant_folding,reshape-mover,"
-    "simplify-while-loops,while-loop-invariant-code-motion,while-loop-constant-sinking"
+    "simplify-while-loops,while-loop-invariant-code-motion,while-loop-constant-sinking,"
+    "cpu-parallel-task-assigner"
 )
 if version("jaxlib").startswith("0.10."):
     HASTE += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"

@@ -36,7 +36,7 @@ def loosened(prior: Prior, active: Array | None = None) -> Prior:
     return Prior(*(unless_masked(active, *both) for both in zip(loose, prior, strict=True)))
 
 
-def log_loose_evidence(arms: Arms, prior: Prior, loose: Prior) -> Array:
+def _log_loose_evidence(arms: Arms, prior: Prior, loose: Prior) -> Array:
     """The log of how much likelier the `loose` priors make the data of independent arms.
 
     The evidence is likelihood times prior over posterior at any point. In a ratio the likelihood
@@ -61,7 +61,7 @@ def exception(
     loose = loosened(prior, campaign.active)
     if log_mass is None:
         log_mass = log_kernel_mean(update(arms, prior), kernel)
-    log_ratio = log_loose_evidence(arms, prior, loose) - (log_mass - log_kernel_mean(prior, kernel))
+    log_ratio = _log_loose_evidence(arms, prior, loose) - (log_mass - log_kernel_mean(prior, kernel))
     share = campaign.lift.exceptions
     support = share * jnp.exp(jnp.clip(log_ratio, -_SURE, _SURE))
     return support / (support + (1 - share)), update(arms, loose)
