@@ -1,7 +1,7 @@
 """From data and options to campaigns that are ready to decide. Faults come before JAX is imported."""
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -102,9 +102,12 @@ def segments(observed: Observed, assumptions: Assumptions) -> Experiment:
 
     def fit(arms: Arms, revenue_squares: HostArray, campaigns: Campaign) -> Priors:
         from jaxregret.analysis.learning import fit_segments
-        from jaxregret.batch.ladder import prepare_coupled
+        from jaxregret.batch.ladder import prepare, prepare_coupled
 
-        with meanwhile(lambda: prepare_coupled(campaigns)):
+        with ExitStack() as jobs:
+            jobs.enter_context(meanwhile(lambda: prepare_coupled(campaigns)))
+            if caller().will_explain:  # The sentences need the whole test's decision too.
+                jobs.enter_context(meanwhile(lambda: prepare(campaigns)))
             learned = fit_segments(arms, revenue_squares)
         return learned.prior, learned.lift
 

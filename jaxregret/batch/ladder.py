@@ -146,10 +146,14 @@ def _chunk_at(
     return chunk._replace(effort="most") if resolution == "fast" or count > _MANY else chunk
 
 
+def prepare(campaigns: Campaign) -> None:
+    """Compile what decides a few campaigns like these."""
+    climb(decide_campaign, take(campaigns, slice(0)))
+
+
 def prepare_coupled(campaigns: Campaign) -> None:
-    """Compile what decides such campaigns under a lift with exceptions, before that is known."""
-    none = take(campaigns, slice(0))
-    climb(decide_campaign, none._replace(lift=Lift(none.cost, *[none.cost[:, 0]] * 2)))
+    """The same under a lift with exceptions, before that is known."""
+    prepare(campaigns._replace(lift=Lift(campaigns.cost, *[campaigns.cost[:, 0]] * 2)))
 
 
 def checked_dtype(dtype: DTypeLike) -> np.dtype:

@@ -61,7 +61,9 @@ def exception(
     loose = loosened(prior, campaign.active)
     if log_mass is None:
         log_mass = log_kernel_mean(update(arms, prior), kernel)
-    log_ratio = _log_loose_evidence(arms, prior, loose) - (log_mass - log_kernel_mean(prior, kernel))
+    log_ratio = _log_loose_evidence(arms, prior, loose) - (
+        log_mass - log_kernel_mean(prior, kernel)
+    )
     share = campaign.lift.exceptions
     support = share * jnp.exp(jnp.clip(log_ratio, -_SURE, _SURE))
     return support / (support + (1 - share)), update(arms, loose)
