@@ -1,5 +1,4 @@
 import json
-import math
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -14,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 @pytest.fixture(scope="session", autouse=True)
 def programs_stay_off_the_disk():
     """Few other processes need a worker's, and packing one adds a twentieth to compiling it."""
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", math.inf)
+    jax.config.update("jax_enable_compilation_cache", False)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import jaxregret as jr
 from tests.conftest import ROOT
 
 pd = pytest.importorskip("pandas")
+pytestmark = pytest.mark.usefixtures("small_tables")
 
 MAILING = ROOT / "examples" / "mailing.csv"
 TOTALS = [{"buyers": 156, "revenue": 11229.69}, {"buyers": 387, "revenue": 30245.22}]

@@ -8,6 +8,7 @@ import jaxregret as jr
 from tests.conftest import ROOT
 
 pd = pytest.importorskip("pandas")
+pytestmark = pytest.mark.usefixtures("small_tables")
 
 MAILING, AUDIENCE, CAMPAIGNS = (
     ROOT / "examples" / f"{name}.csv" for name in ("mailing", "audience", "campaigns")

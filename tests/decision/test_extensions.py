@@ -14,7 +14,7 @@ from tests.reference.cases import HILLSTROM
 
 @pytest.mark.parametrize("sd", [0.0, 1e-9, 0.05])
 def test_an_uncertain_cost_is_the_oracle_averaged_over_that_cost(x64, sd):
-    arms, prior, cost = HILLSTROM
+    arms, prior, cost = HILLSTROM.spelled_out()
     nodes, weights = np.polynomial.hermite_e.hermegauss(9)
     each = np.array([cases.solve(arms, prior, [0, cost[1] + sd * node]) for node in nodes])
     regret, prob_best = np.tensordot(weights / weights.sum(), each, 1)
@@ -32,7 +32,7 @@ def test_the_error_counts_the_costs_own_rule_where_everyone_buys_at_one_price(x6
 
 
 def test_a_cost_far_wider_than_revenue_gives_the_normal_formula(x64):
-    decision = jr.decide(HILLSTROM.arms, HILLSTROM.prior, jr.Cost([0, 30.0], [0, 100.0]))
+    decision = jr.decide(*HILLSTROM.spelled_out()[:2], jr.Cost([0, 30.0], [0, 100.0]))
     score = (0.42268687 - 30) / 100
     assert decision.regret[0] == pytest.approx(
         100 * (stats.norm.pdf(score) + score * stats.norm.cdf(score)), rel=1e-5

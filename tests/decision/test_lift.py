@@ -1,5 +1,7 @@
 """Lift priors and their exceptions, against plain NumPy."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from jaxregret.batch.campaigns import as_campaigns
 from jaxregret.decision.posterior import as_campaign
 from jaxregret.decision.quick import quick_profit
 from jaxregret.model.conjugate import update
+from tests.compiling import optimised
 from tests.decision.plain import COST, KEY, PRIOR, THREE, assert_matches_draws, draw, draws_of_three
 from tests.reference import extended
 
@@ -42,9 +45,8 @@ def test_a_lift_and_uncertain_costs_by_both_methods(x64):
 
     profit = revenue - COST - sd * rng.normal(size=revenue.T.shape).T
     assert_matches_draws(jr.decide(THREE, PRIOR, jr.Cost(COST, sd), lift=lift), profit, weights)
-    assert_matches_draws(
-        jr.decide_mc(KEY, THREE, PRIOR, jr.Cost(COST, sd), 2_000_000, lift=lift), profit, weights
-    )
+    simulate = optimised(partial(jr.decide_mc, num_samples=2_000_000))
+    assert_matches_draws(simulate(KEY, THREE, PRIOR, jr.Cost(COST, sd), lift=lift), profit, weights)
 
 
 def test_data_far_from_the_usual_lift(x64):
@@ -98,7 +100,8 @@ def test_an_exception_is_weighed_by_its_evidence(x64, mixed_draws):
     cost = np.array([0, 0.4, 0.05])
     decision = jr.decide(SURPRISE, PRIOR, cost, lift=WITH_ROOM)
     assert_matches_draws(decision, revenue - cost, weights)
-    simulated = jr.decide_mc(KEY, SURPRISE, PRIOR, cost, 1_000_000, lift=WITH_ROOM)
+    simulate = optimised(partial(jr.decide_mc, num_samples=1_000_000))
+    simulated = simulate(KEY, SURPRISE, PRIOR, cost, lift=WITH_ROOM)
     assert_matches_draws(simulated, revenue - cost, weights)
 
     campaign = as_campaign(SURPRISE, PRIOR, cost, 1, WITH_ROOM)

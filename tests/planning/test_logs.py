@@ -10,6 +10,7 @@ from jaxregret.planning.posterior import goal_posterior, segment_posterior
 
 pytest.importorskip("duckdb")
 simulated = pytest.importorskip("benchmarks.calibration.plans")
+pytestmark = pytest.mark.usefixtures("small_tables")
 
 
 def test_the_best_of_thousands_of_plans_is_not_overrated():

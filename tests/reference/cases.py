@@ -21,7 +21,7 @@ class Cases(NamedTuple):
     cost: np.ndarray
 
     def spelled_out(self):
-        """With the default `rate_shape` given, so that they run in the programs that files do."""
+        """With the default `rate_shape` given, so that they share the programs of other tests."""
         return self._replace(prior=self.prior._replace(rate_shape=self.prior.alpha_price))
 
 
