@@ -20,7 +20,7 @@ from jaxregret.decision.verdict import work_out
 
 ROOM = 2
 # An estimate above this sends a campaign to the next resolution, so it need not be right.
-USEFUL = 1e-4
+USEFUL = safety.LARGEST_ESTIMATE
 ROUNDING = 1e-13  # Of a chance.
 # The factors in use, none, and each alone.
 TRIED = np.vstack([safety.FACTORS, np.zeros(len(safety.FACTORS)), np.eye(len(safety.FACTORS))])

@@ -38,7 +38,6 @@ class Presentable(ABC):
     ) -> Path:
         """Write one self-contained page. With an `audience` it gives totals, and whether to test more."""
         path, title = output_path(output, "output"), check_text(title, "title")
-        audience = check_audience(audience)
         # Matplotlib loads while a first run compiles.
         with meanwhile(lambda: import_module("jaxregret.report.page")):
             whole, policy = self._subject()

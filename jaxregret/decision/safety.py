@@ -37,3 +37,4 @@ class Factors(NamedTuple):
 
 
 FACTORS = Factors()
+LARGEST_ESTIMATE = 1e-4  # The factors are fitted up to this error.

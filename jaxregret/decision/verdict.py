@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxregret.decision import safety
 from jaxregret.decision.arithmetic import pick
 from jaxregret.decision.exceptions import exception
 from jaxregret.decision.lift import Kernel, campaign_kernel
@@ -30,7 +31,6 @@ _ODDS_ROUNDINGS = 4000  # The log odds of an exception are a small difference of
 _SURE = 400  # A chance of this many epsilons is lost in the quadrature's own rounding.
 _ROUNDING_LIMIT = 0.05  # Past this share of the regrets, the dtype cannot tell the arms apart.
 _SHARE_OF_MISFIT = 0.1
-_LARGEST_ESTIMATE = 1e-4  # The factors in `safety` are fitted up to this error.
 
 
 class Law(NamedTuple):
@@ -190,7 +190,7 @@ def conclude(campaign: Campaign, method: Integrator, tolerance: Tolerance | None
 
 def _beside(tolerance: Tolerance, unavoidable: Array) -> Tolerance:
     """A grid need not be much finer than a stand-in, whose error is this share of the regrets."""
-    enough = jnp.fmin(unavoidable * _SHARE_OF_MISFIT, _LARGEST_ESTIMATE)
+    enough = jnp.fmin(unavoidable * _SHARE_OF_MISFIT, safety.LARGEST_ESTIMATE)
     return Tolerance(*(jnp.maximum(limit, enough) for limit in tolerance))
 
 

@@ -95,7 +95,7 @@ def test_a_prior_by_arm_is_never_taken_for_one_by_campaign(count):
 SHARDED = """
 import jax, numpy as np, jaxregret as jr
 from jaxregret.batch.devices import campaign_mesh
-from tests.reference import cases, extended
+from tests.reference import cases
 assert campaign_mesh(None).size == 3
 with jax.set_mesh(jax.make_mesh((3,), ("explicit",))):
     decision = jr.decide_batch(*cases.two_arms(cases.TWO_ARMS[:30]), chunk_size=14)

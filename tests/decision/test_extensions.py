@@ -40,7 +40,7 @@ def test_a_cost_far_wider_than_revenue_gives_the_normal_formula(x64):
 
 
 def test_gain_intervals_in_jax_are_the_quantiles_of_plain_draws(x64):
-    profit = np.multiply(*draws_of_three())[:2_000_000] - COST
+    profit = np.multiply(*draws_of_three()[:, :2_000_000]) - COST
     gains = profit - profit[:, :1]
 
     def ends(cost, level):

@@ -9,7 +9,7 @@ from jaxregret.files.exports import vocabulary as words
 from jaxregret.files.tables import dates, ids
 from jaxregret.files.tables.table import Table
 from jaxregret.model.customers import Feature
-from jaxregret.model.names import ANSWERS, MISSING, folded
+from jaxregret.model.names import ANSWERS, folded, is_missing
 
 _MOST_ROWS, _MOST_CELLS = 5000, 200_000
 _FIGURE = re.compile(r"\W{0,2}\d[\d.,\s]*\W{0,2}")
@@ -25,8 +25,7 @@ class Sample:
         texts = ", ".join(map(table.text, range(len(table.names))))
         limit = min(_MOST_ROWS, _MOST_CELLS // len(table.names))
         rows = table.query(f"SELECT {texts} FROM {table.cells} LIMIT {limit}").fetchall()
-        texts_by_cell = {cell: folded(cell or "") for cell in set().union(*rows)}
-        tidy = {cell: "" if text in MISSING else text for cell, text in texts_by_cell.items()}
+        tidy = {cell: "" if is_missing(cell) else folded(cell) for cell in set().union(*rows)}
         self.cells = [[tidy[row[at]] for row in rows] for at in range(len(table.names))]
 
     def is_called(self, column: int | None, *usual: Pattern[str]) -> bool:
