@@ -10,10 +10,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.fixture(scope="session", autouse=True)
-def programs_stay_off_the_disk():
-    """Few other processes need a worker's, and packing one adds a twentieth to compiling it."""
-    jax.config.update("jax_enable_compilation_cache", False)
+# Few other processes need a worker's programs, and packing one adds a tenth to compiling it.
+# JAX reads this when it first compiles, which some test modules do as they are imported.
+jax.config.update("jax_enable_compilation_cache", False)
 
 
 @pytest.fixture

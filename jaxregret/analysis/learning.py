@@ -1,7 +1,8 @@
 """Priors learned by marginal likelihood: from past campaigns, or from a table's segments."""
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ from jax import Array
 from jaxregret.batch.campaigns import as_campaigns, take
 from jaxregret.batch.devices import campaign_mesh, default_device_for
 from jaxregret.batch.programs import compiled, compiler_options
+from jaxregret.caller import meanwhile
 from jaxregret.decision.boundary import on_the_host
 from jaxregret.decision.evidence import log_evidence
 from jaxregret.decision.lift import LOOSEST, log_moments, widest_sd
@@ -127,14 +129,27 @@ def _block_loss(model: Model, block: int) -> Callable[[_Block], Any]:
     )
 
 
+@contextmanager
+def _on_a_device(*, is_small: bool) -> Iterator[None]:
+    device = default_device_for(campaign_mesh(None, is_small=is_small))
+    with on_the_host(), jax.default_device(device):
+        yield
+
+
 @cache
-def _preconditioner() -> Callable[..., Any]:
+def _compiled_update() -> Callable[..., Any]:
     return jax.jit(_LBFGS.update, compiler_options=compiler_options("least"))
 
 
+def _direction(slope: HostArray, state: Any, free: HostArray) -> tuple[HostArray, Any]:
+    """Optax's step and its next state. So few numbers stay on the CPU."""
+    with _on_a_device(is_small=True):
+        direction, advanced = _compiled_update()(slope, state, free)
+    return np.asarray(direction), advanced
+
+
 def _fit(model: Model, guess: HostArray, usual: _Usual, arms: Arms) -> Learned:
-    mesh = campaign_mesh(None, is_small=len(arms.customers) <= _BLOCK)
-    with on_the_host(), jax.default_device(default_device_for(mesh)):
+    with _on_a_device(is_small=len(arms.customers) <= _BLOCK):
         return _maximise(model, guess, usual, arms)
 
 
@@ -163,10 +178,11 @@ def _maximise(model: Model, guess: HostArray, usual: _Usual, arms: Arms) -> Lear
     for count in sorted({min(total, _BLOCK), total}):
         if steps:
             state = state._replace(updates=loss(np.asarray(state.params), count)[1])
-        value, slope = loss(free, count)
+        # On a first run, the step compiles on the core that tracing the loss leaves idle.
+        with meanwhile(partial(_direction, guess, state, free)):
+            value, slope = loss(free, count)
         while steps < _MOST_STEPS:
-            direction, advanced = _preconditioner()(slope, state, free)
-            direction = np.asarray(direction)
+            direction, advanced = _direction(slope, state, free)
             promised = slope @ direction
             # The first few steps have not yet learned the curvature that this test trusts.
             if settled := bool(0 <= promised * count < _SETTLED and steps >= len(guess)):
