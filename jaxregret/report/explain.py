@@ -161,6 +161,8 @@ class Explanation:
         decision, details = outcome.decision, outcome.details
         if self.policy_leads:
             yield f"If everyone must get the same action, the best is {words[self.best]}."
+            if self.policy and not self.policy.intervals:
+                yield "The next figures pool the segments, so they can differ from the segments' average."
         for at in range(1, len(words)):
             yield (
                 f"The gain from {words[at]}, after its cost, is {money(outcome.gain[at])} per customer "

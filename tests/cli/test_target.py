@@ -188,11 +188,15 @@ def test_a_batchs_budget_is_the_linear_programs_optimum(run, write):
     assert run(MAILING, "--budget", 5).refused("--by")
 
 
+FOR_EVERYONE = 'If everyone must get the same action, the best is "control".'
+
+
 def test_the_headline_is_the_best_policy_where_the_whole_test_says_no(tmp_path):
     segments = jr.analyze(MAILING, by="recency:2", margin=0.4, cost=1.6)
     recent, _ = segments.to_dicts()
     share = (recent["customers_control"] + recent["customers_letter"]) / 12_000
-    headline = segments.explain(10**6, currency="$").splitlines()[0]
+    headline, *rest = segments.explain(10**6, currency="$").splitlines()
+    assert "pool the segments" in rest[rest.index(FOR_EVERYONE) + 1]
     assert segments.whole.best_action == "control"
     assert headline.startswith(f'Choose "letter" for {share:.1%} of customers')
     assert f"${share * recent['gain_letter'] * 1e6:,.0f} over 1,000,000" in headline
