@@ -29,7 +29,7 @@ def _kind_of_row(export: Export) -> str:
 
 def _left_out(export: Export) -> Iterator[LeftOut]:
     for rows in export.tables:
-        if (others := rows.total(f"NOT {rows.kept}")).rows:
+        if rows.roles.where and (others := rows.total(f"NOT {rows.kept}")).rows:
             yield LeftOut(f"{counted(others.rows, 'row')} that the filter excludes", others.revenue)
     sales = export.sales
     if sales.repeats:

@@ -49,6 +49,9 @@ class Sums(NamedTuple):
         return self.rows - self.sales - self.refunds
 
 
+_NOTHING = Sums(0, 0, 0, 0, 0, 0)
+
+
 class Carried(NamedTuple):
     """SQL for a column's numbers, and the aggregates that join an order's lines and a customer's rows.
 
@@ -131,7 +134,7 @@ class Rows:
             f"{'' in _candidates(choice.values)})"
             for at, (_, choice) in enumerate(self.roles.where)
         ]
-        return f"({' AND '.join(passes) or 'true'})"
+        return f"({' AND '.join(passes)})" if passes else "true"
 
     @property
     def decimal(self) -> str:
@@ -218,6 +221,11 @@ class Rows:
     def total(self, where: str) -> Sums:
         """`by` for no key."""
         return self.by(where=where)[()]
+
+    def of_arms(self, count: int) -> list[Sums]:
+        """The sums of each of the first arms, among the rows that pass the filters."""
+        found = self.values(self.meanings["arms"])
+        return [found.get(str(1 << at), _NOTHING) for at in range(count)]
 
     def distinct(self, key: str) -> int:
         """How many labels a key has."""

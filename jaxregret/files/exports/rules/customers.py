@@ -161,10 +161,7 @@ def arms_are_real(export: Export) -> Iterator[str]:
     rows = export.people
     if export.layout.arms or rows.roles.arm is None:
         return
-    sums = [
-        rows.total(f"{rows.kept} AND {rows.meanings['arms']} = {1 << at}")
-        for at in range(len(export.arms))
-    ]
+    sums = rows.of_arms(len(export.arms))
     if rows.roles.count is None and not export.layout.customers:
         sizes = export.by_arm("customers")
     else:
@@ -190,10 +187,7 @@ def non_buyers_are_there(export: Export) -> Iterator[str]:
     if export.layout.customers:
         export.sizes = arm_labels.stated_sizes(export.layout.customers, export.arms, seen)
     elif people.roles.count is not None and people is not export.sales:
-        bits = [
-            f"{people.kept} AND {people.meanings['arms']} = {1 << at}" for at in range(len(seen))
-        ]
-        export.sizes = [people.total(condition).customers for condition in bits]
+        export.sizes = [arm.customers for arm in people.of_arms(len(seen))]
         for name, size, buyers in zip(export.arms, export.sizes, seen, strict=True):
             if size < buyers:
                 yield f"{quoted(name)} has {size:,.0f} customers, but {buyers:,.0f} have an order."
