@@ -1,7 +1,7 @@
 """The interval of each action's gain over the control."""
 
-from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from jaxregret.decision.validity import validity
 from jaxregret.errors import InputError
 from jaxregret.model import quantiles
 from jaxregret.model.arrays import ArrayLike
+from jaxregret.model.quantiles import Search
 from jaxregret.model.records import Arms, Campaign, Cost, Lift, Prior, Status
 
 # How closely it is worth solving for a probability, by the bytes of a float.
@@ -83,31 +84,41 @@ def _interval(resolution: Resolution, campaign: Campaign, level: Array) -> tuple
     campaigns = jax.tree.map(for_each_end, campaign._replace(prior=by_arm))
     profits = for_each_end(quick_profit(lax.stop_gradient(campaign)))
     first = lax.stop_gradient(quantiles.start(campaigns, profits, arm, probability))
-
-    def excess_chance(gain: Array) -> Array:
-        duels = quantiles.duels(campaigns, arm, gain)
-        found = jax.vmap(partial(decide_campaign, resolution=resolution))(duels)
-        return (
-            jnp.where(found.status == Status.OK.value, found.prob_best[:, 0], jnp.nan) - probability
-        )
-
-    def solve(excess_chance: Callable[[Array], Array], _: Array) -> Array:
-        wanted = lax.stop_gradient(probability)
-
-        def advance(state: tuple[Array, quantiles.Search]) -> tuple[Array, quantiles.Search]:
-            step, search = state
-            below = excess_chance(search.gain) + wanted
-            precision = _PRECISION[level.dtype.itemsize]
-            return step + 1, quantiles.advance(search, below, wanted, precision, step)
-
-        def unfinished(state: tuple[Array, quantiles.Search]) -> Array:
-            return (state[0] < quantiles.MOST_STEPS) & ~jnp.all(state[1].done)
-
-        return lax.while_loop(unfinished, advance, (jnp.zeros_like(level), first))[1].gain
-
-    ends = lax.custom_root(
-        excess_chance, first.gain, solve, lambda linear, y: y / linear(jnp.ones_like(y))
-    ).reshape(-1, 2)
+    ends = _quantiles(resolution, campaigns, probability, arm, first).reshape(-1, 2)
     trusted = is_valid & (level > 0) & (level < 1) & jnp.isfinite(ends).all()
     ends = unless_masked(active, jnp.pad(ends, ((1, 0), (0, 0))), jnp.nan)
     return jnp.where(trusted, ends, jnp.nan), trusted
+
+
+def _chance_below(resolution: Resolution, arm: Array, campaigns: Campaign, gain: Array) -> Array:
+    duels = quantiles.duels(campaigns, arm, gain)
+    found = jax.vmap(partial(decide_campaign, resolution=resolution))(duels)
+    return jnp.where(found.status == Status.OK.value, found.prob_best[:, 0], jnp.nan)
+
+
+# `lax.custom_root` would trace the derivative even where none is asked for.
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _quantiles(
+    resolution: Resolution, campaigns: Campaign, probability: Array, arm: Array, first: Search
+) -> Array:
+    def advance(state: tuple[Array, Search]) -> tuple[Array, Search]:
+        step, search = state
+        below = _chance_below(resolution, arm, campaigns, search.gain)
+        precision = _PRECISION[probability.dtype.itemsize]
+        return step + 1, quantiles.advance(search, below, probability, precision, step)
+
+    def unfinished(state: tuple[Array, Search]) -> Array:
+        return (state[0] < quantiles.MOST_STEPS) & ~jnp.all(state[1].done)
+
+    return lax.while_loop(unfinished, advance, (jnp.zeros_like(probability[0]), first))[1].gain
+
+
+@_quantiles.defjvp
+def _quantiles_jvp(
+    resolution: Resolution, primals: tuple[Any, ...], tangents: tuple[Any, ...]
+) -> tuple[Array, Array]:
+    (campaigns, _, arm, _), (d_campaigns, d_probability, _, _) = primals, tangents
+    gain, chance = _quantiles(resolution, *primals), partial(_chance_below, resolution, arm)
+    _, density = jax.jvp(partial(chance, campaigns), (gain,), (jnp.ones_like(gain),))
+    _, d_chance = jax.jvp(partial(chance, gain=gain), (campaigns,), (d_campaigns,))
+    return gain, (d_probability - d_chance) / density
