@@ -49,7 +49,7 @@ def details_and_slopes(
 
 def slopes_of(campaigns: Campaign, shape_follows: HostArray, method: Method) -> Slopes:
     """`shape_follows` is how far each campaign's `rate_shape` moves with its `alpha_price`."""
-    found = method.sensitivity(campaigns)
+    found = method.sensitivity_of_decided(campaigns)
     shared = {name: own.sum(axis=2) for name, own in found.prior._asdict().items()}
     shared["alpha_price"] += shape_follows[:, None] * shared["rate_shape"]
     by_arm = {"cost": found.cost, "cost_sd": found.cost_sd, "order_cost": found.order_cost}

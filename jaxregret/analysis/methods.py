@@ -28,10 +28,17 @@ FEW = 512  # One campaign's curves and searches stay below this, and so share it
 
 
 class Method(NamedTuple):
-    """`roughly` decides for searches and charts, and `precision` is how closely its chances go."""
+    """One way to decide.
+
+    Attributes:
+        sensitivity_of_decided: `sensitivity` where `decide` has run, and so needs no compiling.
+        roughly: Decides for searches and charts.
+        precision: How closely its chances go.
+    """
 
     decide: Callable[[Campaign], Decision]
     sensitivity: Callable[[Campaign], Sensitivity]
+    sensitivity_of_decided: Callable[[Campaign], Sensitivity]
     roughly: Callable[[Campaign], Decision]
     precision: float
 
@@ -39,8 +46,8 @@ class Method(NamedTuple):
 def exact_in(dtype: DTypeLike) -> Method:
     """The exact method in float64 or float32."""
     solve = partial(climb, dtype=checked_dtype(dtype), few=FEW)
-    decide = partial(solve, decide_campaign)
-    return Method(decide, partial(solve, campaign_sensitivity), partial(decide, smooth=True), 1e-8)
+    decide, slopes = partial(solve, decide_campaign), partial(solve, campaign_sensitivity)
+    return Method(decide, slopes, partial(slopes, decided=True), partial(decide, smooth=True), 1e-8)
 
 
 EXACT = exact_in("float64")
@@ -88,4 +95,5 @@ def _monte_carlo(seed: int, num_samples: int) -> Method:
         return found._replace(error=found.error / math.sqrt(rounds))
 
     precision = max(0.02 / math.sqrt(num_samples), 1 / num_samples)
-    return Method(decide, partial(each, slopes), decide, precision)
+    sensitivity = partial(each, slopes)
+    return Method(decide, sensitivity, sensitivity, decide, precision)

@@ -51,11 +51,13 @@ def climb(
     few: int = _FEW,
     *,
     smooth: bool = False,
+    decided: bool = False,
 ) -> Result:
     """Apply `function` at rising resolutions to the campaigns that still need it.
 
     Up to `few` campaigns take longer to compile than to run, so they get the least effort.
     With `smooth`, as a search on the chances needs, a stand-in is kept whatever its error.
+    If the few were `decided` before, that is quickly done again to see which rungs need no compiling.
     """
     dtype, count = checked_dtype(dtype), len(campaigns.cost)
     if chunk_size is not None and not (isinstance(chunk_size, Integral) and chunk_size >= 1):
@@ -63,12 +65,10 @@ def climb(
     if campaigns.order_cost is None:
         campaigns = campaigns._replace(orders=None)  # It would only make another program.
     if campaigns.cost_sd is not None and (known := ~campaigns.cost_sd.any(axis=1)).any():
-        solve = partial(
-            climb, function, chunk_size=chunk_size, mesh=mesh, dtype=dtype, few=few, smooth=smooth
-        )
-        return _apart(solve, campaigns, known)
+        solve = partial(climb, function, chunk_size=chunk_size, mesh=mesh, dtype=dtype, few=few)
+        return _apart(partial(solve, smooth=smooth, decided=decided), campaigns, known)
 
-    def at(resolution: Resolution, part: Campaign) -> Result:
+    def at(function: Callable[..., Result], resolution: Resolution, part: Campaign) -> Result:
         devices = campaign_mesh(mesh, is_small=_points(resolution, part) < _WORTH_A_CARD)
         chunk = _chunk_at(resolution, part, count, devices, chunk_size, is_short=count <= few)
         # What float32 has not served by now, it cannot.
@@ -81,32 +81,48 @@ def climb(
 
     if count == 0:
         one = jax.tree.map(lambda leaf: np.ones((1, *leaf.shape[1:])), campaigns)
-        return take(at("medium", one), slice(0))
-    ladder = _short_ladder(campaigns, dtype) if count <= few else _RUNGS
-    result = at(ladder[0], campaigns)
+        return take(at(function, "medium", one), slice(0))
+    ladder: list[Resolution] = _short_ladder(campaigns, dtype) if count <= few else _RUNGS
+    if campaigns.has_offers and not smooth:
+        ladder = [*ladder, *_LATTICES]
+    if decided and count <= few:
+        _, reached = _ascend(partial(at, decide_campaign), campaigns, ladder, dtype)
+        ladder = ladder[reached.min() :]
+    return _ascend(partial(at, function), campaigns, ladder, dtype)[0]
+
+
+def _ascend(
+    at: Callable[[Resolution, Campaign], Result],
+    campaigns: Campaign,
+    ladder: list[Resolution],
+    dtype: np.dtype,
+) -> tuple[Result, HostArray]:
+    """The result, and the place on the ladder from which each campaign's comes."""
+    result, count = at(ladder[0], campaigns), len(campaigns.cost)
+    reached = np.zeros(count, np.int8)
     blocks = (slice(start, start + _JUDGED_AT_ONCE) for start in range(0, count, _JUDGED_AT_ONCE))
     pending = np.flatnonzero(
         np.concatenate([_unfinished(*take((result, campaigns), rows), dtype) for rows in blocks])
     )
-    for resolution in ladder[1:]:
+    for place, resolution in enumerate(ladder[1:], 1):
         rows = pending[has_buyers(take(campaigns, pending))] if resolution == "medium" else pending
-        if len(rows):
-            some = take(campaigns, rows)
-            better = at(resolution, some)
-            _put(result, rows, better)
-            pending = np.setdiff1d(
-                pending, rows[~_unfinished(better, some, dtype)], assume_unique=True
-            )
-    if smooth or not campaigns.has_offers:
-        return result
-    for resolution, limit in _LATTICES.items():
-        rough = _share_of_error(result) > limit
-        if len(rows := np.flatnonzero(rough & _has_stand_in(campaigns))):
-            better = at(resolution, take(campaigns, rows))
+        if resolution in _LATTICES:
+            rough = _share_of_error(result) > _LATTICES[resolution]
+            rows = np.flatnonzero(rough & _has_stand_in(campaigns))
+        if len(rows) == 0:
+            continue
+        some = take(campaigns, rows)
+        better = at(resolution, some)
+        if resolution in _LATTICES:
             old, new = _decision_of(take(result, rows)), _decision_of(better)
             is_closer = (new.status == Status.OK) & (new.error < old.error)
-            _put(result, rows[is_closer], take(better, is_closer))
-    return result
+            rows, better = take((rows, better), is_closer)
+        else:
+            finished = rows[~_unfinished(better, some, dtype)]
+            pending = np.setdiff1d(pending, finished, assume_unique=True)
+        _put(result, rows, better)
+        reached[rows] = place
+    return result, reached
 
 
 def _put(result: Result, rows: HostArray, better: Result) -> None:

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import jaxregret as jr
 from benchmarks.campaigns import Kind, inputs, simulate
+from jaxregret.analysis.methods import EXACT
 from jaxregret.batch import ladder
 from jaxregret.batch.campaigns import as_campaigns
 from tests.conftest import ROOT
@@ -42,19 +43,37 @@ def test_random_hard_cases_climb_until_they_are_right():
         assert_allclose(decision.prob_best[at], prob_best, atol=1e-3)
 
 
-def test_ordinary_campaigns_stay_on_the_first_rung_across_chunks(monkeypatch):
-    rungs, real = [], ladder.map_campaigns
-    monkeypatch.setattr(
-        ladder,
-        "map_campaigns",
-        lambda f, rung, part, *rest: (
-            rungs.append((rung, len(part.cost))) or real(f, rung, part, *rest)
-        ),
-    )
+@pytest.fixture
+def calls(monkeypatch):
+    """The name, the rung and the number of campaigns of each function that the ladder runs."""
+    seen, real = [], ladder.map_campaigns
+
+    def record(function, rung, part, *rest):
+        seen.append((function.__name__, rung, len(part.cost)))
+        return real(function, rung, part, *rest)
+
+    monkeypatch.setattr(ladder, "map_campaigns", record)
+    return seen
+
+
+def test_slopes_skip_the_rungs_that_their_decisions_found_too_coarse(calls):
+    arms, prior = jr.Arms([90, 90], [6, 7], [480, 560]), jr.Prior(0.1, 1, 1, 80, 1.1)
+    campaigns = as_campaigns(jr.Arms(*np.array(arms)[:, None]), prior, [0, 0.1], 1)
+    found = EXACT.sensitivity_of_decided(campaigns)
+    assert [call[:2] for call in calls] == [
+        ("decide_campaign", "medium"),
+        ("decide_campaign", "fine"),
+        ("campaign_sensitivity", "fine"),
+    ]
+    given = arms._asdict() | {"prior": prior._asdict(), "cost": [0, 0.1], "margin": 1}
+    assert_allclose(found.cost[0], np.eye(2) - extended.solve(given).prob_best, atol=1e-6)
+
+
+def test_ordinary_campaigns_stay_on_the_first_rung_across_chunks(calls):
     batch = cases.random_cases(10_000, seed=3, hard=False)
-    decision = jr.decide_batch(*batch)
-    assert rungs[0] == ("fast", 10_000)
-    assert sum(count for _, count in rungs[1:]) < 100
+    decision = jr.decide_batch(*batch.spelled_out())
+    assert calls[0][1:] == ("fast", 10_000)
+    assert sum(count for *_, count in calls[1:]) < 100
     for at in (0, 4223, 4224, 9999):
         assert_allclose(
             decision.regret[at], cases.solve(*cases.one(batch, at))[0], atol=decision.error[at]
