@@ -28,10 +28,11 @@ GROUPS = {
     "tests/api/test_results.py::test_types": None,
     "tests/decision/test_boundary.py::test_explicit_mesh": None,
     "tests/decision/test_default_priors.py": "batches",
+    "tests/decision/test_totals.py": "batches",
     "tests/decision/": "core",
     "jaxregret/decision/": "core",
     **dict.fromkeys(["tests/api/", "tests/batch/", "tests/cli/", "tests/report/"], "batches"),
-    **dict.fromkeys(["tests/test_docs.py", "docs/", "jaxregret/"], "batches"),
+    **dict.fromkeys(["tests/test_docs.py", "README.md", "docs/", "jaxregret/"], "batches"),
 }
 
 

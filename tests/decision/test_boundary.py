@@ -171,6 +171,7 @@ with_room(lambda: exec(sys.argv[1], {}))
 
 def test_explicit_mesh_axes_and_shard_map():
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+    environment["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     subprocess.run([sys.executable, "-c", RUNNER, ON_A_MESH], cwd=ROOT, env=environment, check=True)
 
 

@@ -75,6 +75,9 @@ def log_evidence(arms, prior):
 LOOSE = jr.Prior(4 * 404 / 804, 400 * 404 / 804, 2.0, 250.0, 11.0)
 SURPRISE = jr.Arms(*np.array([[3000, 3000, 900], [30, 68, 9], [1500, 3750, 500.0]]))
 WITH_ROOM = jr.Lift(0.1, 0.15, 0.1)
+BY_ARM = jr.Prior(
+    *np.outer(PRIOR, np.ones(3))
+)  # As a posterior has it, so that both share a program.
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +101,7 @@ def mixed_draws():
 def test_an_exception_is_weighed_by_its_evidence(x64, mixed_draws):
     revenue, weights = mixed_draws
     cost = np.array([0, 0.4, 0.05])
-    decision = jr.decide(SURPRISE, PRIOR, cost, lift=WITH_ROOM)
+    decision = jr.decide(SURPRISE, BY_ARM, cost, lift=WITH_ROOM)
     assert_matches_draws(decision, revenue - cost, weights)
     simulate = optimised(partial(jr.decide_mc, num_samples=1_000_000))
     simulated = simulate(KEY, SURPRISE, PRIOR, cost, lift=WITH_ROOM)
@@ -107,7 +110,7 @@ def test_an_exception_is_weighed_by_its_evidence(x64, mixed_draws):
     campaign = as_campaign(SURPRISE, PRIOR, cost, 1, WITH_ROOM)
     assert_allclose(jax.jit(quick_profit)(campaign), decision.expected_profit, rtol=1e-4)
     assert (
-        jr.decide(SURPRISE, PRIOR, cost, lift=jr.Lift(0.1, 0.15, 1.5)).status
+        jr.decide(SURPRISE, BY_ARM, cost, lift=jr.Lift(0.1, 0.15, 1.5)).status
         == jr.Status.INVALID_PRIOR
     )
 
@@ -150,7 +153,7 @@ def test_draws_of_many_arms_with_few_buyers_keep_to_a_narrow_lift():
 def test_week_by_week_equals_the_pooled_data(x64):
     first = jr.Arms(*np.array([[2000, 2000, 500], [12, 40, 5], [700, 2100, 300.0]]))
     second = jr.Arms(*np.subtract(SURPRISE, first))
-    pooled = jr.decide(SURPRISE, PRIOR, COST, lift=WITH_ROOM)
+    pooled = jr.decide(SURPRISE, BY_ARM, COST, lift=WITH_ROOM)
     plain, coupled = jr.posterior(first, PRIOR), jr.posterior(first, PRIOR, lift=WITH_ROOM)
     for found in (
         jr.decide(second, plain, COST, lift=WITH_ROOM),
