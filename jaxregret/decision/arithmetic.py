@@ -55,6 +55,11 @@ def stack(arrays: Sequence[Array], axis: int = 0) -> Array:
     return jnp.concatenate([jnp.expand_dims(array, axis) for array in arrays], axis)
 
 
+def stack_records(*records: Result) -> Result:
+    """Records of one kind as one, whose fields have a new first axis."""
+    return jax.tree.map(lambda *fields: stack(fields), *records)
+
+
 def pick(values: Array, index: Array) -> Array:
     """`values[index]` for a short axis. A gather's derivative fails on such an axis too."""
     chosen = lax.broadcasted_iota(index.dtype, values.shape, 0) == index

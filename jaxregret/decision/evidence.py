@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import gammaln
 
-from jaxregret.decision.arithmetic import stack
+from jaxregret.decision.arithmetic import stack, stack_records
 from jaxregret.decision.exceptions import loosened
 from jaxregret.decision.lift import kernel_of, log_kernel_mean, log_rise
 from jaxregret.model.conjugate import by_arm, update
@@ -27,10 +27,6 @@ def _log_own_evidence(arms: Arms, prior: Prior) -> Array:
     return jnp.sum(bought + passed - seen + jnp.where(priced, paying, 0))
 
 
-def _both(one: Prior, other: Prior) -> Prior:
-    return jax.tree.map(lambda *fields: stack(fields), one, other)
-
-
 def log_evidence(arms: Arms, prior: Prior, lift: Lift) -> Array:
     """The log probability of one campaign's buyers and revenues, up to a constant.
 
@@ -38,8 +34,8 @@ def log_evidence(arms: Arms, prior: Prior, lift: Lift) -> Array:
     mean under the prior. An exception has independent arms with looser priors.
     """
     prior = by_arm(arms, prior)
-    own, loose = jax.vmap(_log_own_evidence, (None, 0))(arms, _both(prior, loosened(prior)))
-    beliefs = _both(update(arms, prior), prior)
+    own, loose = jax.vmap(_log_own_evidence, (None, 0))(arms, stack_records(prior, loosened(prior)))
+    beliefs = stack_records(update(arms, prior), prior)
     after, before = jax.vmap(log_kernel_mean, (0, None))(beliefs, kernel_of(prior, lift))
     usual = jnp.log1p(-lift.exceptions) + own + (after - before)
     return jnp.logaddexp(usual, jnp.log(lift.exceptions) + loose)

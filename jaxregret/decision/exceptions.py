@@ -5,11 +5,10 @@ arms are then independent, and their priors keep their means but are worth only 
 posterior mixes the two accounts by how well each foresaw the data.
 """
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxregret.decision.arithmetic import stack
+from jaxregret.decision.arithmetic import stack_records
 from jaxregret.decision.density import log_density
 from jaxregret.decision.lift import Kernel, log_kernel_mean
 from jaxregret.decision.masks import unless_masked
@@ -45,7 +44,7 @@ def _log_loose_evidence(arms: Arms, prior: Prior, loose: Prior) -> Array:
     post = update(arms, prior)
     price = post.alpha_price * post.beta_price / post.rate_shape
     point = lax.stop_gradient((mean_conversion_rate(post), price))
-    beliefs = jax.tree.map(lambda *fields: stack(fields), loose, prior, post, update(arms, loose))
+    beliefs = stack_records(loose, prior, post, update(arms, loose))
     densities = jnp.unstack(log_density(beliefs, point[0][None], point[1][None]))
     return (densities[0] - densities[1]) + (densities[2] - densities[3])
 
