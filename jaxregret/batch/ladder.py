@@ -57,7 +57,7 @@ def climb(
 
     Up to `few` campaigns take longer to compile than to run, so they get the least effort.
     With `smooth`, as a search on the chances needs, a stand-in is kept whatever its error.
-    If the few were `decided` before, that is quickly done again to see which rungs need no compiling.
+    A handful that were `decided` before are decided again, to see which rungs need no compiling.
     """
     dtype, count = checked_dtype(dtype), len(campaigns.cost)
     if chunk_size is not None and not (isinstance(chunk_size, Integral) and chunk_size >= 1):
@@ -85,7 +85,7 @@ def climb(
     ladder: list[Resolution] = _short_ladder(campaigns, dtype) if count <= few else _RUNGS
     if campaigns.has_offers and not smooth:
         ladder = [*ladder, *_LATTICES]
-    if decided and count <= few:
+    if decided and count <= _FEW:  # Among more, some campaign nearly always ends on the first rung.
         _, reached = _ascend(partial(at, decide_campaign), campaigns, ladder, dtype)
         ladder = ladder[reached.min() :]
     return _ascend(partial(at, function), campaigns, ladder, dtype)[0]
@@ -104,30 +104,28 @@ def _ascend(
     pending = np.flatnonzero(
         np.concatenate([_unfinished(*take((result, campaigns), rows), dtype) for rows in blocks])
     )
-    for place, resolution in enumerate(ladder[1:], 1):
+
+    def replace(rows: HostArray, better: Result, resolution: Resolution) -> None:
+        for whole, part in zip(jax.tree.leaves(result), jax.tree.leaves(better), strict=True):
+            whole[rows] = part
+        reached[rows] = ladder.index(resolution)
+
+    for resolution in (rung for rung in ladder[1:] if rung in _RUNGS):
         rows = pending[has_buyers(take(campaigns, pending))] if resolution == "medium" else pending
-        if resolution in _LATTICES:
-            rough = _share_of_error(result) > _LATTICES[resolution]
-            rows = np.flatnonzero(rough & _has_stand_in(campaigns))
-        if len(rows) == 0:
-            continue
-        some = take(campaigns, rows)
-        better = at(resolution, some)
-        if resolution in _LATTICES:
-            old, new = _decision_of(take(result, rows)), _decision_of(better)
-            is_closer = (new.status == Status.OK) & (new.error < old.error)
-            rows, better = take((rows, better), is_closer)
-        else:
+        if len(rows):
+            some = take(campaigns, rows)
+            better = at(resolution, some)
+            replace(rows, better, resolution)
             finished = rows[~_unfinished(better, some, dtype)]
             pending = np.setdiff1d(pending, finished, assume_unique=True)
-        _put(result, rows, better)
-        reached[rows] = place
+    for resolution in (rung for rung in ladder[1:] if rung in _LATTICES):
+        rough = _share_of_error(result) > _LATTICES[resolution]
+        if len(rows := np.flatnonzero(rough & _has_stand_in(campaigns))):
+            better = at(resolution, take(campaigns, rows))
+            old, new = _decision_of(take(result, rows)), _decision_of(better)
+            is_closer = (new.status == Status.OK) & (new.error < old.error)
+            replace(rows[is_closer], take(better, is_closer), resolution)
     return result, reached
-
-
-def _put(result: Result, rows: HostArray, better: Result) -> None:
-    for whole, part in zip(jax.tree.leaves(result), jax.tree.leaves(better), strict=True):
-        whole[rows] = part
 
 
 def _short_ladder(campaigns: Campaign, dtype: np.dtype) -> list[Resolution]:
