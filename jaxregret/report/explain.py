@@ -162,7 +162,7 @@ class Explanation:
         if self.policy_leads:
             yield f"If everyone must get the same action, the best is {words[self.best]}."
             if self.policy and not self.policy.intervals:
-                yield "The next figures pool the segments, so they can differ from the segments' average."
+                yield "Figures for one action pool the segments, so they can differ from their average."
         for at in range(1, len(words)):
             yield (
                 f"The gain from {words[at]}, after its cost, is {money(outcome.gain[at])} per customer "
