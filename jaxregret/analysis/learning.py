@@ -13,7 +13,7 @@ from jax import Array
 
 from jaxregret.batch.campaigns import as_campaigns, take
 from jaxregret.batch.devices import campaign_mesh, default_device_for
-from jaxregret.batch.programs import compiled, compiler_options
+from jaxregret.batch.programs import compiled, register
 from jaxregret.caller import meanwhile
 from jaxregret.decision.boundary import on_the_host
 from jaxregret.decision.evidence import log_evidence
@@ -106,23 +106,24 @@ def _segments(free: Array, usual: _Usual) -> tuple[Prior, Lift]:
 
 def _penalty(free: Array, guess: Array) -> Array:
     # Flat on the lift's sd itself, which keeps it off the boundary where a few campaigns put it.
-    boundary = jax.nn.softplus(free[0]) + jax.nn.softplus(-free[0])
+    boundary = 2 * jnp.log(jnp.cosh(free[0] / 2))
     return jnp.sum(((free - guess)[1:] / _GUESS_SD) ** 2) / 2 + boundary
 
 
 @cache
 def _block_loss(model: Model, block: int) -> Callable[[_Block], Any]:
-    """The program that gives a block's loss, its slope, and the priors that `free` stands for."""
+    """The program that gives each campaign's loss and slope, and the priors that `free` stands for."""
 
     def with_slope(given: _Block) -> Any:
-        def share(free: Array, arms: Arms, weight: Array) -> Array:
+        def share(free: Array, arms: Arms, weight: Array) -> tuple[Array, tuple[Prior, Lift]]:
             penalty = given.penalised / block * _penalty(free, given.guess)
-            return penalty - weight * log_evidence(arms, *model(free, given.usual))
+            priors = model(free, given.usual)
+            return penalty - weight * log_evidence(arms, *priors), priors
 
-        # Summing over the campaigns last, and not within the derivative, halves the program.
-        each = jax.vmap(jax.value_and_grad(share), (None, 0, 0))
-        values, slopes = each(given.free, given.arms, given.weights)
-        return values.sum(), slopes.sum(axis=0), model(given.free, given.usual)
+        # A sum over the campaigns within the derivative would double the program.
+        each = jax.vmap(jax.value_and_grad(share, has_aux=True), (None, 0, 0), ((0, None), 0))
+        (values, priors), slopes = each(given.free, given.arms, given.weights)
+        return values, slopes, priors
 
     return compiled(
         with_slope, f"loss {model.__name__}", "least" if block == _SMALL_BLOCK else "some"
@@ -138,14 +139,14 @@ def _on_a_device(*, is_small: bool) -> Iterator[None]:
 
 @cache
 def _compiled_update() -> Callable[..., Any]:
-    return jax.jit(_LBFGS.update, compiler_options=compiler_options("least"))
+    register(optax.ScaleByLBFGSState)
+    return compiled(lambda arguments: _LBFGS.update(*arguments), "step", "least")
 
 
 def _direction(slope: HostArray, state: Any, free: HostArray) -> tuple[HostArray, Any]:
     """Optax's step and its next state. So few numbers stay on the CPU."""
     with _on_a_device(is_small=True):
-        direction, advanced = _compiled_update()(slope, state, free)
-    return np.asarray(direction), advanced
+        return jax.device_get(_compiled_update()((slope, state, free)))
 
 
 def _fit(model: Model, guess: HostArray, usual: _Usual, arms: Arms) -> Learned:
@@ -169,7 +170,7 @@ def _maximise(model: Model, guess: HostArray, usual: _Usual, arms: Arms) -> Lear
     def loss(free: HostArray, count: int) -> tuple[float, HostArray]:
         parts = jax.device_get([of_block(free, start, count) for start in range(0, count, block)])
         values, slopes, _ = zip(*parts, strict=True)
-        return np.sum(values) / count, np.sum(slopes, axis=0) / count
+        return np.sum(values) / count, np.sum(slopes, axis=(0, 1)) / count
 
     free, steps, settled = guess, 0, False
     state = jax.tree.map(
@@ -177,7 +178,7 @@ def _maximise(model: Model, guess: HostArray, usual: _Usual, arms: Arms) -> Lear
     )
     for count in sorted({min(total, _BLOCK), total}):
         if steps:
-            state = state._replace(updates=loss(np.asarray(state.params), count)[1])
+            state = state._replace(updates=loss(state.params, count)[1])
         # On a first run, the step compiles on the core that tracing the loss leaves idle.
         with meanwhile(partial(_direction, guess, state, free)):
             value, slope = loss(free, count)

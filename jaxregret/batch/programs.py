@@ -84,31 +84,36 @@ def _loaded(program: bytes) -> export.Exported:
     return replace(exported, platforms=("any",), disabled_safety_checks=anywhere)
 
 
+def _stored_trace(function: Callable[[Any], Any], name: str, shapes: Any, folder: Path) -> bytes:
+    """The exported program from its file, which is written if need be."""
+    platform = "cpu" if targets_cpu() else export.default_export_platform()
+    key = hashlib.sha256(_code() + f"{platform} {name} {shapes}".encode())
+    path = folder / f"trace-{key.hexdigest()}"
+    with suppress(OSError):
+        stored = path.read_bytes()
+        # A file starts with its content's digest, so a damaged one is simply made again.
+        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+            return stored[32:]
+    leaves, structure = jax.tree.flatten(shapes)
+    flat = jax.jit(lambda *leaves: function(jax.tree.unflatten(structure, leaves)))
+    program = bytes(export.export(flat, platforms=[platform])(*leaves).serialize())
+    with suppress(OSError):
+        draft = path.with_suffix(f".{os.getpid()}")
+        draft.write_bytes(hashlib.sha256(program).digest() + program)
+        draft.replace(path)
+    return program
+
+
 def kept(function: Callable[[Any], Any], name: str) -> Callable[[Any], Any]:
     """`function`, which is traced once for each name and shape of argument, not once a process."""
 
     def call(argument: Any) -> Any:
         if (folder := caller().cache_folder) is None:
             return function(argument)
-        register(Decision, Lift, Prior, Sensitivity)
         shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), argument)
-        leaves, structure = jax.tree.flatten(shapes)
-        platform = "cpu" if targets_cpu() else export.default_export_platform()
-        key = hashlib.sha256(_code() + f"{platform} {name} {shapes}".encode())
-        path = folder / f"trace-{key.hexdigest()}"
-        stored = b""
-        with suppress(OSError):
-            stored = path.read_bytes()
-        # A file starts with its content's digest, so a damaged one is simply made again.
-        program = stored[32:]
-        if hashlib.sha256(program).digest() != stored[:32]:
-            flat = jax.jit(lambda *leaves: function(jax.tree.unflatten(structure, leaves)))
-            with _tracing:
-                program = bytes(export.export(flat, platforms=[platform])(*leaves).serialize())
-            with suppress(OSError):
-                draft = path.with_suffix(f".{os.getpid()}")
-                draft.write_bytes(hashlib.sha256(program).digest() + program)
-                draft.replace(path)
+        with _tracing:
+            register(Decision, Lift, Prior, Sensitivity)
+            program = _stored_trace(function, name, shapes, folder)
         return _loaded(program).call(*jax.tree.leaves(argument))
 
     return call

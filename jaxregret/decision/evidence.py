@@ -3,7 +3,6 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import gammaln
 
 from jaxregret.decision.arithmetic import stack, stack_records
 from jaxregret.decision.exceptions import loosened
@@ -22,13 +21,13 @@ def _log_own_evidence(arms: Arms, prior: Prior) -> Array:
         stack([prior.alpha, prior.beta, prior.alpha + prior.beta, prior.rate_shape]),
         stack([buyers, customers - buyers, customers, shape]),
     )
-    paying = prices - gammaln(shape) - shape * jnp.log1p(prior.beta_price / paid)
+    paying = prices - shape * jnp.log1p(prior.beta_price / paid)
     paying -= prior.rate_shape * jnp.log1p(paid / prior.beta_price)
     return jnp.sum(bought + passed - seen + jnp.where(priced, paying, 0))
 
 
 def log_evidence(arms: Arms, prior: Prior, lift: Lift) -> Array:
-    """The log probability of one campaign's buyers and revenues, up to a constant.
+    """The log probability of one campaign's buyers and revenues, up to a term in them and `alpha_price`.
 
     The lift multiplies that of independent arms by the kernel's mean under the posterior, over its
     mean under the prior. An exception has independent arms with looser priors.
