@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 from jaxregret.api.layouts import layout_of
@@ -109,6 +110,8 @@ def segments(observed: Observed, assumptions: Assumptions) -> Experiment:
             if caller().will_explain:  # The sentences need the whole test's decision too.
                 jobs.enter_context(meanwhile(lambda: prepare(campaigns)))
             learned = fit_segments(arms, revenue_squares)
+            if caller().will_explain and caller().may_report:
+                import_module("jaxregret.report.page")  # The decision is still compiling.
         return learned.prior, learned.lift
 
     experiment = resolve(observed, assumptions, fit)

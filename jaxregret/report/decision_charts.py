@@ -158,5 +158,5 @@ def prices(axes: Axes, observed: Prices | None, shape: float, mean: float) -> No
         xlim=(0, None),
     )
     axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter("")
+    axes.minorticks_off()
     legend(axes)
