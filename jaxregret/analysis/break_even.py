@@ -3,7 +3,6 @@
 An expected profit is a straight line in every margin and cost, so one step gives each slope.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -50,10 +49,11 @@ def tying_order_cost(campaigns: Campaign, profit: HostArray) -> HostArray:
     return campaigns.order_cost - (profit - profit[:, :1]) / slope
 
 
-def tying_prices(campaigns: Campaign, profit: HostArray) -> Iterator[HostArray]:
+def tying_prices(campaigns: Campaign, profit: HostArray, revenue: HostArray) -> list[HostArray]:
     """The same for each cost column's price, which all arms share. NaN where it costs both the same."""
-    outlays = campaigns.outlays
-    for step in () if outlays is None else np.eye(outlays.price.shape[1]):
-        slope = _rise(campaigns, outlays=outlays._replace(price=outlays.price + step))
-        slope = np.where(slope == slope[:, :1], np.nan, slope - slope[:, :1])
-        yield (outlays.price @ step)[:, None] - (profit - profit[:, :1]) / slope
+    if (outlays := campaigns.outlays) is None:
+        return []
+    amounts = outlays.base + outlays.slope * revenue[..., None]
+    extra, gain = amounts - amounts[:, :1], profit - profit[:, :1]
+    ties = outlays.price[:, None] + gain[..., None] / np.where(extra == 0, np.nan, extra)
+    return list(np.moveaxis(ties, -1, 0))

@@ -31,7 +31,7 @@ def details_of(campaigns: Campaign, decision: Decision, method: Method) -> Detai
             break_even_order_cost=None
             if campaigns.order_cost is None
             else break_even.tying_order_cost(campaigns, profit),
-            break_even_prices=list(break_even.tying_prices(campaigns, profit)),
+            break_even_prices=break_even.tying_prices(campaigns, profit, revenue),
             posterior=update(campaigns.arms, campaigns.prior),
         )
 

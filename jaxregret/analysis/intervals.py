@@ -10,6 +10,8 @@ from jaxregret.model.arrays import HostArray
 from jaxregret.model.records import Campaign
 
 _FEW_ARMS = 5
+# Under a lift the stand-in for a cost per order is rougher than this, and each step is dear.
+_NEAR_A_STAND_IN = 1e-3
 
 
 def chance_below(campaigns: Campaign, arm: HostArray, gain: HostArray, method: Method) -> HostArray:
@@ -33,15 +35,16 @@ def gain_intervals(
     count, arms = profit.shape
     rows, treatment, side = (index.ravel() for index in np.indices((count, arms - 1, 2)))
     campaigns, arm, probability = take(campaigns, rows), treatment + 1, 0.5 + (side - 0.5) * level
+    near = method.precision
+    if method is EXACT and campaigns.lift is not None and campaigns.order_cost is not None:
+        near = _NEAR_A_STAND_IN
     with np.errstate(all="ignore"):
         search = quantiles.start(campaigns, profit[rows], arm, probability)
         for step in range(quantiles.MOST_STEPS):
             if len(active := np.flatnonzero(~search.done)) == 0:
                 break
             below = chance_below(take(campaigns, active), arm[active], search.gain[active], method)
-            moved = quantiles.advance(
-                take(search, active), below, probability[active], method.precision, step
-            )
+            moved = quantiles.advance(take(search, active), below, probability[active], near, step)
             for whole, part in zip(search, moved, strict=True):
                 whole[active] = part
     ends = search.gain.reshape(count, arms - 1, 2)

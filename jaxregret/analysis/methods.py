@@ -33,7 +33,7 @@ class Method(NamedTuple):
     Attributes:
         sensitivity_of_decided: `sensitivity` where `decide` has run, and so needs no compiling.
         roughly: Decides for searches and charts.
-        precision: How closely its chances go.
+        precision: The miss in a chance from which a search takes its last step.
     """
 
     decide: Callable[[Campaign], Decision]
@@ -47,7 +47,7 @@ def exact_in(dtype: DTypeLike) -> Method:
     """The exact method in float64 or float32."""
     solve = partial(climb, dtype=checked_dtype(dtype), few=FEW)
     decide, slopes = partial(solve, decide_campaign), partial(solve, campaign_sensitivity)
-    return Method(decide, slopes, partial(slopes, decided=True), partial(decide, smooth=True), 1e-8)
+    return Method(decide, slopes, partial(slopes, decided=True), partial(decide, smooth=True), 1e-6)
 
 
 EXACT = exact_in("float64")

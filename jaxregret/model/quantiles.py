@@ -16,6 +16,7 @@ MOST_STEPS = 80
 _PROHIBITIVE = 1e4  # A cost, as a multiple of all the money in a campaign.
 _NARROWEST = 1e-9  # A bracket this small, as a share of the gain's spread, is a root.
 _FREE_STEPS = 8  # After these, every other step bisects, so that a stalled secant still ends.
+_POLISHABLE = 0.05  # In normal scores. A near chance that misses by more is noise in a far tail.
 
 
 class Search(NamedTuple):
@@ -96,9 +97,12 @@ def start(campaigns: Campaign, profit: AnyArray, arm: AnyArray, probability: Any
 
 
 def advance(
-    search: Search, below: AnyArray, probability: AnyArray, precision: float, step: AnyArray
+    search: Search, below: AnyArray, probability: AnyArray, near: float, step: AnyArray
 ) -> Search:
-    """One secant step, given the chance of a gain `below` the one tried. NaN ends the search."""
+    """One secant step, given the chance of a gain `below` the one tried. NaN ends the search.
+
+    The step from a chance this `near` is the last. It leaves a small part of that miss.
+    """
     xp, gain = below.__array_namespace__(), search.gain
     low = xp.where(below < probability, gain, search.low)
     high = xp.where(below < probability, search.high, gain)
@@ -106,7 +110,9 @@ def advance(
     secant = gain - miss * (gain - search.last_gain) / (miss - search.last_miss)
     usable = (secant > low) & (secant < high) & ((step < _FREE_STEPS) | (step % 2 == 0))
     proposal = xp.where(usable, secant, (low + high) / 2)
-    done = search.done | xp.isnan(below) | (abs(below - probability) <= precision)
-    done |= ~(high - low > _NARROWEST * search.spread) | (proposal == gain)
-    following = xp.where(xp.isnan(below), xp.nan, xp.where(done, gain, proposal))
+    is_near = abs(below - probability) <= near
+    would_polish = usable & (abs(miss) < _POLISHABLE)
+    stays = search.done | (is_near & ~would_polish) | ~(high - low > _NARROWEST * search.spread)
+    done = stays | is_near | xp.isnan(below) | (proposal == gain)
+    following = xp.where(xp.isnan(below), xp.nan, xp.where(stays, gain, proposal))
     return Search(following, low, high, gain, miss, search.spread, done)

@@ -141,7 +141,8 @@ def test_break_even_prices_do_not_depend_on_the_method_that_found_the_profits():
     base = np.array([[[0, 0], [0, 0.05]]])
     outlays = Outlays(np.array([[2.0, 2.0]]), base, 0 * base, np.zeros((1, 2, 2, 2)))
     campaigns = as_campaigns(ARMS, PRIOR, COST, 0.4)._replace(outlays=outlays)
-    profit = 0.4 * offers.means(ONE, PRIOR)[1] - COST - [0, 0.1]
-    nil, priced = tying_prices(campaigns, profit[None] * (1 + 1e-6))
+    revenue = offers.means(ONE, PRIOR)[1]
+    profit = 0.4 * revenue - COST - [0, 0.1]
+    nil, priced = tying_prices(campaigns, profit[None] * (1 + 1e-6), revenue[None])
     assert np.isnan(nil).all()
     assert priced[0, 1] == pytest.approx(2 + (profit[1] - profit[0]) / 0.05, rel=1e-4)

@@ -2,12 +2,14 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import jaxregret as jr
 from jaxregret.analysis import grid
 from jaxregret.analysis.intervals import gain_intervals
 from jaxregret.analysis.methods import EXACT
 from jaxregret.batch.campaigns import as_campaigns
+from jaxregret.model import quantiles
 from tests.compiling import no_compiling
 from tests.decision.plain import COST, PRIOR, THREE
 from tests.reference import cases, oracle
@@ -158,3 +160,22 @@ def test_a_few_arms_intervals_come_from_the_decisions_own_program():
         for level, end in zip((0.025, 0.975), ends[arm], strict=True):
             chances = cases.solve(pair, prior, [COST[0], COST[arm] + end])[1]
             assert chances[0] == pytest.approx(level, abs=1e-6)
+
+
+@pytest.mark.parametrize(("near", "within"), [(1e-6, 1e-7), (1e-3, 1e-3)])
+def test_a_searchs_last_step_comes_far_nearer_than_its_last_chance(near, within):
+    law, probability = stats.gamma(np.geomspace(3, 3000, 50)), np.full(50, 0.025)
+    mean, sd = law.mean(), law.std()
+    first_miss, done = -stats.norm.ppf(probability), np.zeros(50, bool)
+    search = quantiles.Search(mean - 2 * sd, mean - 9 * sd, mean, mean, first_miss, sd, done)
+    with np.errstate(all="ignore"):
+        for step in range(quantiles.MOST_STEPS):
+            search = quantiles.advance(search, law.cdf(search.gain), probability, near, step)
+    assert np.abs((search.gain - law.ppf(probability)) / sd).max() < within
+
+
+def test_a_search_takes_no_last_step_from_a_chance_of_nothing():
+    # As from 20 draws, of which none is below the first guess.
+    search = quantiles.Search(*np.array([[-2.0], [-40], [40], [0], [1.96], [1]]), np.zeros(1, bool))
+    found = quantiles.advance(search, np.zeros(1), np.array([0.025]), 0.05, 0)
+    assert (found.gain.item(), found.done.item()) == (-2, True)
