@@ -102,16 +102,21 @@ def segments(observed: Observed, assumptions: Assumptions) -> Experiment:
     """One test's segments, which learn their priors from one another."""
 
     def fit(arms: Arms, revenue_squares: HostArray, campaigns: Campaign) -> Priors:
-        from jaxregret.analysis.learning import fit_segments
         from jaxregret.batch.ladder import prepare, prepare_coupled
 
+        def prepare_whole_test() -> None:
+            prepare(campaigns)
+            if caller().may_report:
+                import_module("jaxregret.report.page")
+
+        # Programs are traced in turn. The shortest goes first, so that the other core has work soon.
         with ExitStack() as jobs:
+            if caller().will_explain:
+                jobs.enter_context(meanwhile(prepare_whole_test))
             jobs.enter_context(meanwhile(lambda: prepare_coupled(campaigns)))
-            if caller().will_explain:  # The sentences need the whole test's decision too.
-                jobs.enter_context(meanwhile(lambda: prepare(campaigns)))
+            from jaxregret.analysis.learning import fit_segments
+
             learned = fit_segments(arms, revenue_squares)
-            if caller().will_explain and caller().may_report:
-                import_module("jaxregret.report.page")  # The decision is still compiling.
         return learned.prior, learned.lift
 
     experiment = resolve(observed, assumptions, fit)
