@@ -9,6 +9,7 @@ that the product has the `Lift`'s mean and sd, taking the arms' own log revenues
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -30,7 +31,7 @@ from jaxregret.model.records import Campaign, Lift, Prior
 LOOSEST = 0.99  # A lift's sd counts as at most this share of what the arms' own priors allow.
 # A lift that is this many times wider still narrows the arms by 0.04%, as do all wider ones.
 _FADED = 5.0
-_NEWTON_STEPS = 10
+_NEWTON_STEPS = 11
 _UNCOUPLED = 1e14  # The variance that leaves a masked arm out of the kernel.
 
 
@@ -73,7 +74,8 @@ def _log_rise_jvp(
 @jax.jit
 def _digamma(x: Array) -> Array:
     """For positive `x` only, which compiles much faster than JAX's own."""
-    return jnp.log(x + STIRLING_SHIFT) - digamma_gap(x, STIRLING_SHIFT)
+    of_next = jnp.log(x + STIRLING_SHIFT) - digamma_gap(x + 1, STIRLING_SHIFT - 1)
+    return (x * of_next - 1) / x  # Ending with a division, it is one kernel for all its consumers.
 
 
 def _tilted_shapes(belief: Prior, tilt: Array | float) -> Array:
@@ -134,24 +136,37 @@ def campaign_kernel(campaign: Campaign) -> Kernel:
     return kernel_of(by_arm(campaign.arms, campaign.prior), campaign.lift, campaign.active)
 
 
+def _levels(belief: Prior, kernel: Kernel, tilt: Array) -> tuple[Array, Array]:
+    """The campaign's level by each tilted arm, and the inverse of that level's slope in its tilt."""
+    mean, variance = log_moments(belief, tilt)
+    return mean + kernel.variance * tilt - kernel.offset, 1 / (variance + kernel.variance)
+
+
+def _evening_out(level: Array, weight: Array) -> Array:
+    """The steps of the tilts, adding up to 0, that make the levels equal."""
+    return weight * (jnp.sum(weight * level) / jnp.sum(weight) - level)
+
+
+@jax.custom_jvp
 @jax.jit
 def saddlepoint(belief: Prior, kernel: Kernel) -> Array:
     """The tilts, adding up to 0, that move the arms' log revenues to where the kernel holds them."""
 
-    def newton(tilt: Array, belief: Prior, kernel: Kernel) -> Array:
-        mean, variance = log_moments(belief, tilt)
-        level = mean + kernel.variance * tilt - kernel.offset
-        weight = 1 / (variance + kernel.variance)
-        step = weight * (jnp.sum(weight * level) / jnp.sum(weight) - level)
+    def newton(_: int, tilt: Array) -> Array:
+        step = _evening_out(*_levels(belief, kernel, tilt))
         room = jnp.where(step < 0, belief.alpha + tilt, belief.rate_shape - tilt)
-        return tilt + step / jnp.maximum(1, 1.5 * jnp.max(lax.stop_gradient(jnp.abs(step) / room)))
+        return tilt + step / jnp.maximum(1, 1.5 * jnp.max(jnp.abs(step) / room))
 
-    fixed = lax.stop_gradient((belief, kernel))
-    tilt = lax.fori_loop(
-        0, _NEWTON_STEPS, lambda _, tilt: newton(tilt, *fixed), jnp.zeros_like(belief.alpha)
-    )
-    # At the root, one more step carries the root's derivative.
-    return newton(tilt, belief, kernel)
+    return lax.fori_loop(0, _NEWTON_STEPS, newton, jnp.zeros_like(belief.alpha))
+
+
+@saddlepoint.defjvp
+def _saddlepoint_jvp(
+    primals: tuple[Prior, Kernel], tangents: tuple[Prior, Kernel]
+) -> tuple[Array, Array]:
+    tilt = saddlepoint(*primals)
+    _, d_level, weight = jax.jvp(partial(_levels, tilt=tilt), primals, tangents, has_aux=True)
+    return tilt, _evening_out(d_level, weight)
 
 
 def log_kernel(kernel: Kernel, log_revenue: Array) -> Array:

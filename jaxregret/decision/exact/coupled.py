@@ -94,7 +94,8 @@ def tilt(law: Law, kernel: Kernel) -> Tilted:
     a, b, k, mean = law
     scale = mean * (a + b) / a * (k - 1)
     belief = Prior(a, b, jnp.ones_like(a), scale, k)
-    power = lax.stop_gradient(jnp.minimum(saddlepoint(belief, kernel), 0.9 * (k - 1)))
+    power = saddlepoint(*lax.stop_gradient((belief, kernel)))
+    power = jnp.minimum(power, 0.9 * (lax.stop_gradient(k) - 1))
     moved = Law(a + power, b, k - power, scale * (a + power) / (a + b + power) / (k - power - 1))
     centre = kernel.offset - power * kernel.variance
     log_mean, variance = log_moments(belief, power)
