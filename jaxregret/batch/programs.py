@@ -27,8 +27,13 @@ Result = TypeVar("Result")
 # How hard to optimise. "least" compiles two or three times as fast as "some", and runs at a third
 # of its speed. XLA stops at 256-bit vectors unless told, and AVX-512 saves a quarter of the time.
 Effort = Literal["least", "some", "most"]
+# These only speed up long loops, or split long sums into two kernels. Short jobs run no slower without.
+_NEEDLESS_PASSES = (
+    "constant_folding,cpu-parallel-task-assigner,reshape-mover,simplify-while-loops,"
+    "tree_reduction_rewriter,while-loop-constant-sinking,while-loop-invariant-code-motion"
+)
 _OPTIONS: dict[Effort, dict[str, Any]] = {
-    "least": {"xla_backend_optimization_level": 0},
+    "least": {"xla_backend_optimization_level": 0, "xla_disable_hlo_passes": _NEEDLESS_PASSES},
     "some": {"xla_backend_optimization_level": 1},
     "most": {"xla_backend_optimization_level": 3, "xla_cpu_prefer_vector_width": 512},
 }
