@@ -11,7 +11,8 @@ import jax
 import numpy as np
 from scipy.optimize import linprog
 
-from benchmarks.campaigns import Kind, simulate
+import jaxregret as jr
+from benchmarks.campaigns import Kind, inputs, simulate
 from jaxregret.batch.chunks import Chunk
 from jaxregret.batch.devices import campaign_mesh, map_campaigns
 from jaxregret.decision import safety
@@ -35,6 +36,12 @@ COUNTS = {
     Kind(2, lift=True, exceptions=0.1): 600,
     Kind(4, lift=True): 400,
     Kind(2, lift=True, uncertain=True): 60,
+}
+SINGLE = {
+    "2 arms": (Kind(2), 40_000),
+    "5 arms": (Kind(5), 15_000),
+    "An uncertain cost": (Kind(2, uncertain=True), 5_000),
+    "A lift with exceptions": (Kind(2, lift=True, exceptions=0.1), 20_000),
 }
 
 
@@ -79,7 +86,21 @@ def fit(errors, fixed, signs):
     return found.x * safety.FACTORS
 
 
+def in_float32():
+    """How `decide_batch` with `dtype="float32"` keeps to its `error`, against float64."""
+    for seed, (name, (kind, count)) in enumerate(SINGLE.items(), 100):
+        given = inputs(simulate(kind, count, awkward=True, seed=seed))
+        truth, found = (jr.decide_batch(**given, dtype=dtype) for dtype in ("float64", "float32"))
+        answered = (truth.status == jr.Status.OK) & (found.status == jr.Status.OK)
+        error = np.abs(found.regret - truth.regret).max(axis=1) - truth.error
+        ratio, share = (error / found.error)[answered], (error / truth.regret.sum(axis=1))[answered]
+        over = f"{np.sum(ratio > 1)} of {answered.sum():,}"
+        yield name, over, f"{ratio.max():.2f}", f"{share.max():.1e}"
+
+
 def tables(data):
+    header = "In float32", "Errors above their estimate", "The largest over it"
+    yield (*header, "The largest share of the regrets"), list(in_float32())
     measured = {resolution: [] for resolution in ("fast", "medium", "standard")}
     for seed, (kind, count) in enumerate(COUNTS.items()):
         campaigns = simulate(kind, count, awkward=True, seed=seed)

@@ -28,6 +28,8 @@ _MIXTURE_ROUNDINGS = 8
 _ROUNDINGS = 3  # What rounding the inputs and computing a mean can cost, in units of epsilon.
 _LIFT_ROUNDINGS = 6  # The same where a mean is a sum over levels.
 _ODDS_ROUNDINGS = 4000  # The log odds of an exception are a small difference of large terms.
+_PEAK_ROUNDINGS = 3  # More for each unit of the root of a rate shape, whose density is that narrow.
+_LOST = 0.01  # An error of the coupled mass beyond which it could be off by any factor.
 _SURE = 400  # A chance of this many epsilons is lost in the quadrature's own rounding.
 _ROUNDING_LIMIT = 0.05  # Past this share of the regrets, the dtype cannot tell the arms apart.
 _SHARE_OF_MISFIT = 0.1
@@ -98,7 +100,10 @@ def beliefs_of(campaign: Campaign, couple: Callable[[Law, Kernel], Any]) -> Beli
     usual = couple(law(post, mean), in_money)
     if campaign.lift.exceptions is None:
         return Beliefs(unit, usual.mean * unit, usual)
-    chance, loose = exception(campaign, kernel, usual.log_mass)
+    # A rule that has lost the mass would make an exception sure, and so hide its own error.
+    is_lost = (usual.mass_error > _LOST) & (usual.log_mass < usual.tilted.rough_log_mass)
+    log_mass = jnp.where(is_lost, usual.tilted.rough_log_mass, usual.log_mass)
+    chance, loose = exception(campaign, kernel, log_mass)
     exceptional = law(loose, campaign.margin * mean_revenue(loose))
     mean = ((1 - chance) * usual.mean + chance * exceptional.mean) * unit
     return Beliefs(unit, mean, usual, exceptional, chance)
@@ -126,7 +131,8 @@ def _integrate(method: Integrator, beliefs: Beliefs, cost: Cost, best: Array) ->
     else:
         one, other = method.integrate_both(usual, exceptional, cost, best)
     found = jax.tree.map(lambda one, other: (1 - chance) * one + chance * other, one, other)
-    rounding = _ODDS_ROUNDINGS * float(jnp.finfo(chance.dtype).eps)
+    roundings = _ODDS_ROUNDINGS + _PEAK_ROUNDINGS * jnp.sqrt(lax.stop_gradient(exceptional.k).max())
+    rounding = roundings * float(jnp.finfo(chance.dtype).eps)
     doubt = chance * (1 - chance) * (usual.mass_error + rounding)
     apart = jnp.abs(one.regret - other.regret) + jnp.ptp(usual.mean - exceptional.mean)
     return found._replace(

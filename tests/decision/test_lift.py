@@ -115,6 +115,18 @@ def test_an_exception_is_weighed_by_its_evidence(x64, mixed_draws):
     )
 
 
+def test_a_rule_that_loses_the_usual_accounts_mass_is_not_sure_of_an_exception():
+    # All of a small control bought, which a narrow lift can hardly explain.
+    arms = jr.Arms([36, 3552], [36, 3476], [2885.4953, 278433.09])
+    prior, cost = jr.Prior(1.59928, 0.04653, 76.851, 8.91576, 9.56481), [0, -1.59826]
+    lift = jr.Lift(0.13333, 0.0035, 0.1)
+    given = {"prior": prior._asdict(), "lift": lift._asdict(), "cost": cost, "margin": 1}
+    expected = extended.solve(given | arms._asdict()).regret
+    decision = jr.decide(arms, prior, cost, lift=lift)
+    assert (decision.regret.dtype, decision.status) == (np.float32, jr.Status.IMPRECISE)
+    assert np.abs(decision.regret - expected).max() < decision.error
+
+
 def test_a_posterior_with_a_lift_has_its_draws_means_and_density(x64, mixed_draws):
     revenue, weights = mixed_draws
     post = jr.posterior(SURPRISE, PRIOR, lift=WITH_ROOM)

@@ -45,7 +45,8 @@ class Tilted(NamedTuple):
     """The coupled posterior as independent laws times a kernel that is centred on them.
 
     With `d_j = log(revenue_j) - centre_j`, that factor is the integral over `t` of
-    `exp(log_scale - drift t) prod_j Normal(d_j - t, variance)`.
+    `exp(log_scale - drift t) prod_j Normal(d_j - t, variance)`. `rough_log_mass` is the log of its
+    mean if the laws' logs were normal.
     """
 
     law: Law
@@ -54,6 +55,7 @@ class Tilted(NamedTuple):
     drift: Array
     level_sd: Array
     log_scale: Array
+    rough_log_mass: Array
 
     def log_weight(self, log_revenue: Array) -> Array:
         """The log of the factor, up to a constant, for `[arms, draws]`."""
@@ -107,8 +109,9 @@ def tilt(law: Law, kernel: Kernel) -> Tilted:
         noise = float(jnp.finfo(spread.dtype).eps) * jnp.sqrt(jnp.min(spread)) / jnp.max(variance)
         spread = guarded(lambda *both: both, spread, noise < _MOST_NOISE)
     drift, level_sd = jnp.sum(power), lax.rsqrt(jnp.sum(weight))
-    log_scale = log_tilt_factor(belief, kernel, power) - drift * level
-    return Tilted(moved, centre + level, spread, drift, level_sd, log_scale)
+    log_factor = log_tilt_factor(belief, kernel, power)
+    rough = lax.stop_gradient(log_factor + jnp.sum(jnp.log(weight)) / 2 + jnp.log(level_sd))
+    return Tilted(moved, centre + level, spread, drift, level_sd, log_factor - drift * level, rough)
 
 
 def _interpolate(points: Array, knots: Array, values: Array) -> Array:

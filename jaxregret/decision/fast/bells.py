@@ -25,6 +25,7 @@ REACH = 6.25  # Half a normal law's window, in standard deviations.
 _SKEW_WIDTH, _SKEW_SHIFT = 10.0, 5.0
 # The tail shapes below which the formulas for many buyers, and those for few, do not hold.
 LEAST_SHAPE, LEAST_SKEWED_SHAPE = 12.0, 3.0
+_SKEWED_ROUNDINGS = 150  # What those for few lose of a probability, in units of epsilon.
 
 
 class Bell(NamedTuple):
@@ -89,6 +90,8 @@ def of_law(law: Law, terms: int, *, skewed: bool) -> Bell:
     waves = each_in_turn(of_arm, (law, centre, period))
     least = LEAST_SKEWED_SHAPE if skewed else LEAST_SHAPE
     error = safety.FACTORS.window + safety.FACTORS.tail * (least / shape) ** 4
+    if skewed:
+        error += _SKEWED_ROUNDINGS * float(jnp.finfo(period.dtype).eps)
     return with_cut(Bell(waves, centre, period, jnp.where(shape < least, jnp.inf, error)))
 
 
