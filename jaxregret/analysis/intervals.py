@@ -35,16 +35,19 @@ def gain_intervals(
     count, arms = profit.shape
     rows, treatment, side = (index.ravel() for index in np.indices((count, arms - 1, 2)))
     campaigns, arm, probability = take(campaigns, rows), treatment + 1, 0.5 + (side - 0.5) * level
-    near = method.precision
+    near = np.full(len(rows), method.precision)
     if method is EXACT and campaigns.lift is not None and campaigns.order_cost is not None:
-        near = _NEAR_A_STAND_IN
+        has_stand_in = campaigns.order_cost != 0
+        near[has_stand_in[:, 0] | has_stand_in[np.arange(len(rows)), arm]] = _NEAR_A_STAND_IN
     with np.errstate(all="ignore"):
         search = quantiles.start(campaigns, profit[rows], arm, probability)
         for step in range(quantiles.MOST_STEPS):
             if len(active := np.flatnonzero(~search.done)) == 0:
                 break
             below = chance_below(take(campaigns, active), arm[active], search.gain[active], method)
-            moved = quantiles.advance(take(search, active), below, probability[active], near, step)
+            moved = quantiles.advance(
+                take(search, active), below, probability[active], near[active], step
+            )
             for whole, part in zip(search, moved, strict=True):
                 whole[active] = part
     ends = search.gain.reshape(count, arms - 1, 2)

@@ -85,10 +85,14 @@ def climb(
     ladder: list[Resolution] = _short_ladder(campaigns, dtype) if count <= few else _RUNGS
     if campaigns.has_offers and not smooth:
         ladder = [*ladder, *_LATTICES]
-    if decided and count <= _FEW:  # Among more, some campaign nearly always ends on the first rung.
-        _, reached = _ascend(partial(at, decide_campaign), campaigns, ladder, dtype)
-        ladder = ladder[reached.min() :]
-    return _ascend(partial(at, function), campaigns, ladder, dtype)[0]
+    if not decided or count > _FEW:  # Among more, few rungs would be spared.
+        return _ascend(partial(at, function), campaigns, ladder, dtype)[0]
+    _, reached = _ascend(partial(at, decide_campaign), campaigns, ladder, dtype)
+    parts = [
+        _ascend(partial(at, function), take(campaigns, reached == rung), ladder[rung:], dtype)[0]
+        for rung in np.unique(reached)
+    ]
+    return _joined(parts, reached)
 
 
 def _ascend(
@@ -198,10 +202,13 @@ def _apart(solve: Callable[[Campaign], Result], campaigns: Campaign, known: Host
         plain = plain._replace(cost_sd=plain.cost * 0)
     if known.all():
         return plain
-    places = np.argsort(np.argsort(~known, kind="stable"))
-    return jax.tree.map(
-        lambda *parts: np.concatenate(parts)[places], plain, solve(take(campaigns, ~known))
-    )
+    return _joined([plain, solve(take(campaigns, ~known))], ~known)
+
+
+def _joined(parts: list[Result], keys: HostArray) -> Result:
+    """The campaigns' results in their own order, from a part for each of their rising `keys`."""
+    places = np.argsort(np.argsort(keys, kind="stable"))
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves)[places], *parts)
 
 
 def _decision_of(result: Decision | Sensitivity) -> Decision:

@@ -97,7 +97,7 @@ def start(campaigns: Campaign, profit: AnyArray, arm: AnyArray, probability: Any
 
 
 def advance(
-    search: Search, below: AnyArray, probability: AnyArray, near: float, step: AnyArray
+    search: Search, below: AnyArray, probability: AnyArray, near: float | AnyArray, step: AnyArray
 ) -> Search:
     """One secant step, given the chance of a gain `below` the one tried. NaN ends the search.
 

@@ -57,16 +57,19 @@ def calls(monkeypatch):
 
 
 def test_slopes_skip_the_rungs_that_their_decisions_found_too_coarse(calls):
-    arms, prior = jr.Arms([90, 90], [6, 7], [480, 560]), jr.Prior(0.1, 1, 1, 80, 1.1)
-    campaigns = as_campaigns(jr.Arms(*np.array(arms)[:, None]), prior, [0, 0.1], 1)
+    few, many = jr.Arms([90, 90], [6, 7], [480, 560]), jr.Arms([900, 900], [60, 70], [4800, 5600])
+    prior = jr.Prior(0.1, 1, 1, 80, 1.1)
+    campaigns = as_campaigns(jr.Arms(*np.stack([many, few, many], axis=1)), prior, [0, 0.1], 1)
     found = EXACT.sensitivity_of_decided(campaigns)
-    assert [call[:2] for call in calls] == [
-        ("decide_campaign", "medium"),
-        ("decide_campaign", "fine"),
-        ("campaign_sensitivity", "fine"),
+    assert calls == [
+        ("decide_campaign", "medium", 3),
+        ("decide_campaign", "fine", 1),
+        ("campaign_sensitivity", "medium", 2),
+        ("campaign_sensitivity", "fine", 1),
     ]
-    given = arms._asdict() | {"prior": prior._asdict(), "cost": [0, 0.1], "margin": 1}
-    assert_allclose(found.cost[0], np.eye(2) - extended.solve(given).prob_best, atol=1e-6)
+    for at, arms in enumerate([many, few]):
+        given = arms._asdict() | {"prior": prior._asdict(), "cost": [0, 0.1], "margin": 1}
+        assert_allclose(found.cost[at], np.eye(2) - extended.solve(given).prob_best, atol=1e-6)
 
 
 def test_ordinary_campaigns_stay_on_the_first_rung_across_chunks(calls):
