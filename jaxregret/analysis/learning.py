@@ -13,7 +13,7 @@ from jax import Array
 
 from jaxregret.batch.campaigns import as_campaigns, take
 from jaxregret.batch.devices import campaign_mesh, default_device_for
-from jaxregret.batch.programs import compiled, register
+from jaxregret.batch.programs import compiled
 from jaxregret.caller import meanwhile
 from jaxregret.decision.boundary import on_the_host
 from jaxregret.decision.evidence import log_evidence
@@ -139,14 +139,18 @@ def _on_a_device(*, is_small: bool) -> Iterator[None]:
 
 @cache
 def _compiled_update() -> Callable[..., Any]:
-    register(optax.ScaleByLBFGSState)
-    return compiled(lambda arguments: _LBFGS.update(*arguments), "step", "least")
+    def update(arguments: Any) -> Any:
+        direction, state = _LBFGS.update(*arguments)
+        return direction, tuple(state)  # Registering Optax's type for export is up to its users.
+
+    return compiled(update, "step", "least")
 
 
 def _direction(slope: HostArray, state: Any, free: HostArray) -> tuple[HostArray, Any]:
     """Optax's step and its next state. So few numbers stay on the CPU."""
     with _on_a_device(is_small=True):
-        return jax.device_get(_compiled_update()((slope, state, free)))
+        direction, fields = jax.device_get(_compiled_update()((slope, state, free)))
+    return direction, state._make(fields)
 
 
 def _fit(model: Model, guess: HostArray, usual: _Usual, arms: Arms) -> Learned:

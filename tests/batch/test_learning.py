@@ -1,8 +1,11 @@
 import numpy as np
+import optax
 import pytest
+from jax import export
 
 import jaxregret as jr
 from benchmarks.calibration import learned, segments
+from jaxregret.analysis.learning import _compiled_update
 
 
 @pytest.fixture
@@ -59,6 +62,13 @@ def test_prices_far_apart_and_campaigns_without_buyers_get_an_answer(kind):
 
 def test_upworthys_winners_deliver_what_they_promise(public_data):
     assert learned.upworthy_ratio(public_data, splits=1) == pytest.approx(1, abs=0.15)
+
+
+def test_a_fit_works_where_the_user_has_registered_optaxs_state_for_export():
+    export.register_namedtuple_serialization(optax.ScaleByLBFGSState, serialized_name="own")
+    _compiled_update.cache_clear()
+    buyers = np.random.default_rng(0).binomial(5000, 0.02, (20, 2))
+    assert jr.fit_priors(jr.Arms(np.full((20, 2), 5000), buyers, 60 * buyers)).converged
 
 
 def test_a_short_or_invalid_history_is_refused():
