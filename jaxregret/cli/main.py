@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import click
 
 from jaxregret.caller import called_by
+from jaxregret.cli.cache import why_jax_cannot_start
 from jaxregret.cli.terminal import Terminal
 from jaxregret.errors import InputError, nearest
 from jaxregret.stack import with_room
@@ -71,6 +72,9 @@ def main(arguments: Sequence[str], terminal: Terminal | None = None) -> int:
         message = str(error)
     except OSError as error:
         message = f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
+    except (AssertionError, RuntimeError):
+        if not (message := why_jax_cannot_start()):
+            raise
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in _EXTRA:
             raise

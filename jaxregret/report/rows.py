@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxregret.errors import quoted
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.budget import Funded
 from jaxregret.model.columns import Coded, Columns, beside
@@ -47,7 +48,17 @@ def unanswered(experiment: Experiment, status: HostArray, campaign: HostArray) -
 
 def reason(experiment: Experiment, campaign: int, status: int) -> str:
     """Why a campaign has no answer."""
-    return " ".join(experiment.faults.get(campaign, ())) or Status(status).message
+    if faults := experiment.faults.get(campaign):
+        return " ".join(faults)
+    if status == Status.INVALID_COST and experiment.campaigns.has_own_margins:
+        # Every input was checked. Only a sweep of the margin can have left an arm without one.
+        margins = experiment.campaigns.margin[campaign]
+        arm, discount = (
+            experiment.observed.actions.arm_names[margins.argmin()],
+            margins[0] - margins.min(),
+        )
+        return f"{quoted(arm)} has a discount of {100 * discount:.4g}%, and the margin must be above that"
+    return Status(status).message
 
 
 def piece(

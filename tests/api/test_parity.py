@@ -137,6 +137,12 @@ def test_every_option_is_a_keyword():
         assert options - keywords <= {"explain", "version"}
 
 
+def test_ids_that_polars_reads_as_wide_integers_stay_apart():
+    frame = pl.read_csv(CUSTOMERS)
+    ids = pl.Series("customer_id", [10**20 + at for at in range(len(frame))], pl.Int128)
+    assert jr.analyze(frame.with_columns(ids), **MONEY).regret == jr.analyze(frame, **MONEY).regret
+
+
 @pytest.mark.parametrize("kind", FRAMES)
 def test_hillstroms_test_from_a_frame_and_from_the_command(run, public_data, kind):
     path = public_data / "hillstrom.csv"

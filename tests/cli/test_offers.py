@@ -90,6 +90,13 @@ def test_every_break_even_figure_is_where_its_sweep_ties():
     assert kept["gain_letter"] == pytest.approx(moved.expected_gain["letter"])
 
 
+def test_a_sweep_of_the_margin_names_the_arm_whose_discount_is_too_deep():
+    result = jr.analyze(MAILING, **COLUMNS | {"margin": {"": 0.4, "letter": 0.25}, "order_cost": 1})
+    low, high = result.sweep({"margin": [0.1, 0.2]}).to_dicts()
+    assert '"letter" has a discount of 15%' in low["status"]
+    assert high["status"] == "ok"
+
+
 def test_cost_columns_give_the_interval_of_each_customers_own_profit():
     table = pd.read_csv(MAILING)
     profit = (0.4 * table.spend - table.voucher - 200 * table.unsubscribed).groupby(table.group)

@@ -126,6 +126,12 @@ def test_a_closed_stream_is_named(closed, arguments):
     assert (done.returncode, done.stderr[:16]) == (2, b"error: Standard ")
 
 
+def test_a_missing_device_is_named():
+    done = process(HILLSTROM, environment={"JAX_PLATFORMS": "abacus"})
+    assert done.returncode == 2
+    assert done.stderr.startswith(b"error: JAX has no device with JAX_PLATFORMS=abacus.")
+
+
 @pytest.mark.parametrize(
     "arguments",
     [

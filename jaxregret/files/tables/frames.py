@@ -29,6 +29,12 @@ def _from_pandas(column: Any) -> Any:
     return pa.array(texts, pa.string(), mask=np.asarray(column.isna()))
 
 
+def _without_wide_integers(frame: Any) -> Any:
+    """Polars reads long ids as integers of 128 bits, which Arrow lacks."""
+    wide = [name for name, kind in frame.schema.items() if str(kind).endswith("Int128")]
+    return frame.cast(dict.fromkeys(wide, str))
+
+
 def _for_duckdb(column: Any) -> Any:
     unknown = pa.types.is_float16(column.type) or pa.types.is_decimal256(column.type)
     return column.cast(pa.float64()) if unknown else column
@@ -36,6 +42,8 @@ def _for_duckdb(column: Any) -> Any:
 
 def as_arrow(frame: Any) -> Any:
     """The frame's columns. Of a pandas index, each named level counts as one."""
+    if "polars" in sys.modules and isinstance(frame, sys.modules["polars"].DataFrame):
+        frame = _without_wide_integers(frame)
     if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
         levels = [name for name in frame.index.names if name is not None and name not in frame]
         named = [*((name, frame.index.get_level_values(name)) for name in levels), *frame.items()]
