@@ -5,8 +5,12 @@ from itertools import product
 import numpy as np
 
 import jaxregret as jr
+from jaxregret.analysis.intervals import gain_intervals
 from jaxregret.analysis.methods import EXACT
 from jaxregret.batch.campaigns import as_campaigns
+from jaxregret.batch.chunks import Chunk
+from jaxregret.batch.devices import campaign_mesh, map_campaigns
+from jaxregret.decision.decide import decide_campaign
 from tests.reference import extended, offers
 
 MARGIN, PRICE, LIFT = 0.4, 60.0, {"mean": 0.2, "sd": 0.25}
@@ -20,7 +24,7 @@ VOUCHERS = {
 
 
 def cases(buyers, shape, vouchers, has_lift, power=18):
-    """Campaigns whose cost per customer makes a close race, with their true regrets."""
+    """Campaigns whose cost per customer makes a close race, with their true regrets and 95% interval."""
     sales = np.array([buyers, round(1.5 * buyers)])
     arms = jr.Arms([5000, 5000], sales, PRICE * sales)
     prior = jr.Prior(1, 5000 / (buyers + 1), shape, PRICE * max(1, 1 / shape), 1 + max(shape, 1))
@@ -38,15 +42,40 @@ def cases(buyers, shape, vouchers, has_lift, power=18):
         )
         sd = np.subtract(*np.quantile(profit[:, 1] - profit[:, 0], [0.84, 0.16])) / 2
         cost = np.array([0, mean[1] - mean[0] - lead * sd])
-        yield arms, prior, cost, order_cost, offers.regrets(profit - cost, weights, mean - cost)
+        gain = profit[:, 1] - profit[:, 0] - cost[1]
+        ends = np.quantile(gain, [0.025, 0.975], weights=weights, method="inverted_cdf")
+        yield (
+            arms,
+            prior,
+            cost,
+            order_cost,
+            offers.regrets(profit - cost, weights, mean - cost),
+            ends,
+        )
+
+
+def _stacked(found, has_lift):
+    arms, prior, cost, order_cost, regrets, ends = map(np.array, zip(*found, strict=True))
+    lift = jr.Lift(**LIFT) if has_lift else None
+    arms, prior = jr.Arms(*arms.swapaxes(0, 1)), jr.Prior(*prior.T)
+    return as_campaigns(arms, prior, cost, MARGIN, lift, None, order_cost), regrets, ends
+
+
+def by_stand_in(campaigns):
+    return map_campaigns(decide_campaign, "standard", campaigns, Chunk(1), campaign_mesh(None))
+
+
+def interval_error(found, has_lift):
+    """The largest error of an end, as a share of its interval's width."""
+    campaigns, _, ends = _stacked(found, has_lift)
+    intervals = gain_intervals(campaigns, EXACT.decide(campaigns).expected_profit, EXACT)
+    return np.max(np.abs(intervals[:, 1] - ends) / np.diff(ends))
 
 
 def errors(found, has_lift, decide=EXACT.decide):
     """The largest error over the summed regrets, and the largest over the estimate of it."""
-    arms, prior, cost, order_cost, truth = map(np.array, zip(*found, strict=True))
-    lift = jr.Lift(**LIFT) if has_lift else None
-    arms, prior = jr.Arms(*arms.swapaxes(0, 1)), jr.Prior(*prior.T)
-    decision = decide(as_campaigns(arms, prior, cost, MARGIN, lift, None, order_cost))
+    campaigns, truth, _ = _stacked(found, has_lift)
+    decision = decide(campaigns)
     error = np.abs(decision.regret - truth).max(axis=1)
     return np.max(error / truth.sum(axis=1)), np.max(error / decision.error)
 
@@ -86,16 +115,17 @@ def coverage(count, unsubscribing, trials=300):
 def tables(data):
     rows, worst = [], 0
     for has_lift, buyers in product((False, True), (2, 5, 10, 30, 200)):
-        cells = []
+        cells, of_ends = [], 0
         for vouchers in VOUCHERS.values():
             found = [case for shape in SHAPES for case in cases(buyers, shape, vouchers, has_lift)]
-            both = [errors(found, has_lift, decide) for decide in (EXACT.decide, EXACT.roughly)]
+            both = [errors(found, has_lift, decide) for decide in (EXACT.decide, by_stand_in)]
             worst = max(worst, *(ratio for _, ratio in both))
             cells.append("{:.2%} ({:.2%})".format(*(share for share, _ in both)))
-        rows.append([f"{buyers}{', under a lift' * has_lift}", *cells])
+            of_ends = max(of_ends, interval_error(found[2::5], has_lift))  # Costs only shift it.
+        rows.append([f"{buyers}{', under a lift' * has_lift}", *cells, f"{of_ends:.1%}"])
     yield (
-        ["Buyers in the control", *VOUCHERS],
-        [*rows, ["The most over `error`", f"{worst:.2f}", "", ""]],
+        ["Buyers in the control", *VOUCHERS, "An interval's end"],
+        [*rows, ["The most over `error`", f"{worst:.2f}", "", "", ""]],
     )
     yield (
         ["Customers; who unsubscribe", "Covered with cost columns", "With their means as costs"],

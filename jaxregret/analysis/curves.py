@@ -10,6 +10,7 @@ from jaxregret.model.outcome import Outcome
 from jaxregret.model.records import Campaign
 
 _POINTS = 120
+_SPAN = 6  # Steps over which a density is taken. Over one, the lattice's would look ragged.
 
 
 def gain_densities(campaigns: Campaign, intervals: HostArray) -> tuple[HostArray, HostArray]:
@@ -20,7 +21,8 @@ def gain_densities(campaigns: Campaign, intervals: HostArray) -> tuple[HostArray
     below = chance_below(take(campaigns, np.zeros_like(arms)), arms, edges.ravel(), EXACT).reshape(
         edges.shape
     )
-    return (edges[:, 1:] + edges[:, :-1]) / 2, np.maximum(np.diff(below), 0) / np.diff(edges)
+    mass, width = (values[:, _SPAN:] - values[:, :-_SPAN] for values in (below, edges))
+    return edges[:, :-_SPAN] + width / 2, np.maximum(mass, 0) / width
 
 
 def regret_by_cost(campaigns: Campaign, outcome: Outcome) -> tuple[HostArray, HostArray]:

@@ -4,13 +4,13 @@ import numpy as np
 
 from jaxregret.analysis.methods import EXACT, FEW, Method
 from jaxregret.batch.campaigns import take
-from jaxregret.batch.ladder import has_buyers
+from jaxregret.batch.suitability import has_buyers, needs_stand_in, suits_lattice
 from jaxregret.model import quantiles
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.records import Campaign
 
 _FEW_ARMS = 5
-# Under a lift the stand-in for a cost per order is rougher than this, and each step is dear.
+# Under a lift the stand-in for a cost per order and the lattice are about this rough, and each step is dear.
 _NEAR_A_STAND_IN = 1e-3
 
 
@@ -36,9 +36,10 @@ def gain_intervals(
     rows, treatment, side = (index.ravel() for index in np.indices((count, arms - 1, 2)))
     campaigns, arm, probability = take(campaigns, rows), treatment + 1, 0.5 + (side - 0.5) * level
     near = np.full(len(rows), method.precision)
-    if method is EXACT and campaigns.lift is not None and campaigns.order_cost is not None:
-        has_stand_in = campaigns.order_cost != 0
-        near[has_stand_in[:, 0] | has_stand_in[np.arange(len(rows)), arm]] = _NEAR_A_STAND_IN
+    if method is EXACT and campaigns.lift is not None and campaigns.has_offers:
+        stands_in = needs_stand_in(campaigns)
+        is_rough = stands_in[:, 0] | stands_in[np.arange(len(rows)), arm] | suits_lattice(campaigns)
+        near[is_rough] = _NEAR_A_STAND_IN
     with np.errstate(all="ignore"):
         search = quantiles.start(campaigns, profit[rows], arm, probability)
         for step in range(quantiles.MOST_STEPS):

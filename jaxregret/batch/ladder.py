@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from numbers import Integral
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -14,15 +14,13 @@ from numpy.typing import DTypeLike
 from jaxregret.batch.campaigns import as_campaigns, take
 from jaxregret.batch.chunks import Chunk, chunk_for
 from jaxregret.batch.devices import campaign_mesh, map_campaigns
+from jaxregret.batch.suitability import has_buyers, needs_stand_in, suits_lattice
 from jaxregret.decision.decide import decide_campaign
-from jaxregret.decision.fast.bells import LEAST_SKEWED_SHAPE
 from jaxregret.decision.posterior import Posterior
 from jaxregret.decision.resolutions import FLOAT32_TOLERANCE, Resolution, work_at
 from jaxregret.decision.sensitivity import campaign_sensitivity
 from jaxregret.errors import InputError
 from jaxregret.model.arrays import ArrayLike, HostArray
-from jaxregret.model.conjugate import update
-from jaxregret.model.offers import terms_of
 from jaxregret.model.records import Arms, Campaign, Cost, Decision, Lift, Prior, Sensitivity, Status
 
 Result = TypeVar("Result", Decision, Sensitivity)
@@ -38,8 +36,6 @@ _WANTED_ERRORS = {"float64": 1e-6, "float32": FLOAT32_TOLERANCE.regret}
 # The errors above which each lattice is tried, for a true one of 0.3%. A lattice's is five standard errors.
 _LATTICES: dict[Resolution, float] = {"lattice": 3e-3, "fine_lattice": 6e-3}
 _RUNGS: list[Resolution] = ["fast", "medium", "standard", "fine", "finest"]
-# Below this shape "medium" mostly fails, and compiling it would only add to the wait.
-_LIKELY_SHAPE = 2 * LEAST_SKEWED_SHAPE
 
 
 def climb(
@@ -56,7 +52,7 @@ def climb(
     """Apply `function` at rising resolutions to the campaigns that still need it.
 
     Up to `few` campaigns take longer to compile than to run, so they get the least effort.
-    With `smooth`, as a search on the chances needs, a stand-in is kept whatever its error.
+    With `smooth`, as searches and charts need, no campaign changes its method for a smaller error.
     A handful that were `decided` before are decided again, to see which rungs need no compiling.
     """
     dtype, count = checked_dtype(dtype), len(campaigns.cost)
@@ -66,7 +62,9 @@ def climb(
         campaigns = campaigns._replace(orders=None)  # It would only make another program.
     if campaigns.cost_sd is not None and (known := ~campaigns.cost_sd.any(axis=1)).any():
         solve = partial(climb, function, chunk_size=chunk_size, mesh=mesh, dtype=dtype, few=few)
-        return _apart(partial(solve, smooth=smooth, decided=decided), campaigns, known)
+        return _by_key(
+            partial(_apart, partial(solve, smooth=smooth, decided=decided)), campaigns, known
+        )
 
     def at(function: Callable[..., Result], resolution: Resolution, part: Campaign) -> Result:
         devices = campaign_mesh(mesh, is_small=_points(resolution, part) < _WORTH_A_CARD)
@@ -82,17 +80,23 @@ def climb(
     if count == 0:
         one = jax.tree.map(lambda leaf: np.ones((1, *leaf.shape[1:])), campaigns)
         return take(at(function, "medium", one), slice(0))
-    ladder: list[Resolution] = _short_ladder(campaigns, dtype) if count <= few else _RUNGS
-    if campaigns.has_offers and not smooth:
-        ladder = [*ladder, *_LATTICES]
-    if not decided or count > _FEW:  # Among more, few rungs would be spared.
-        return _ascend(partial(at, function), campaigns, ladder, dtype)[0]
-    _, reached = _ascend(partial(at, decide_campaign), campaigns, ladder, dtype)
-    parts = [
-        _ascend(partial(at, function), take(campaigns, reached == rung), ladder[rung:], dtype)[0]
-        for rung in np.unique(reached)
-    ]
-    return _joined(parts, reached)
+
+    def from_start(some: Campaign, on_lattice: bool) -> Result:
+        ladder: list[Resolution] = _short_ladder(some, dtype) if count <= few else _RUNGS
+        if on_lattice:
+            ladder = ["lattice", "standard", "fine", "finest"]
+        if some.has_offers and not smooth:
+            ladder = [*ladder, *(rung for rung in _LATTICES if rung not in ladder)]
+        if not decided or count > _FEW:  # Among more, few rungs would be spared.
+            return _ascend(partial(at, function), some, ladder, dtype)[0]
+        _, reached = _ascend(partial(at, decide_campaign), some, ladder, dtype)
+        return _by_key(
+            lambda part, rung: _ascend(partial(at, function), part, ladder[rung:], dtype)[0],
+            some,
+            reached,
+        )
+
+    return _by_key(from_start, campaigns, suits_lattice(campaigns))
 
 
 def _ascend(
@@ -124,7 +128,7 @@ def _ascend(
             pending = np.setdiff1d(pending, finished, assume_unique=True)
     for resolution in (rung for rung in ladder[1:] if rung in _LATTICES):
         rough = _share_of_error(result) > _LATTICES[resolution]
-        if len(rows := np.flatnonzero(rough & _has_stand_in(campaigns))):
+        if len(rows := np.flatnonzero(rough & needs_stand_in(campaigns).any(axis=1))):
             better = at(resolution, take(campaigns, rows))
             old, new = _decision_of(take(result, rows)), _decision_of(better)
             is_closer = (new.status == Status.OK) & (new.error < old.error)
@@ -182,31 +186,21 @@ def checked_dtype(dtype: DTypeLike) -> np.dtype:
     raise InputError(f"dtype is {dtype!r}, but must be float32 or float64.")
 
 
-def has_buyers(campaigns: Campaign) -> HostArray:
-    """Whether each campaign has enough in every arm to try `medium`."""
-    with np.errstate(all="ignore"):
-        post = update(campaigns.arms, campaigns.prior)
-    too_few = np.minimum(post.alpha, post.rate_shape) < _LIKELY_SHAPE
-    return ~_in_any_real_arm(campaigns, too_few)
+def _apart(solve: Callable[[Campaign], Result], campaigns: Campaign, is_known: bool) -> Result:
+    """Campaigns with known costs are several times quicker, so they are solved without their sd."""
+    found = solve(campaigns._replace(cost_sd=None) if is_known else campaigns)
+    if is_known and isinstance(found, Sensitivity):
+        return found._replace(cost_sd=found.cost * 0)
+    return found
 
 
-def _in_any_real_arm(campaigns: Campaign, holds: HostArray) -> HostArray:
-    is_real = True if campaigns.active is None else campaigns.active != 0
-    return np.asarray(holds.any(axis=1, where=is_real))
-
-
-def _apart(solve: Callable[[Campaign], Result], campaigns: Campaign, known: HostArray) -> Result:
-    """Campaigns with known costs are several times quicker, so they are solved on their own."""
-    plain = solve(take(campaigns, known)._replace(cost_sd=None))
-    if isinstance(plain, Sensitivity):
-        plain = plain._replace(cost_sd=plain.cost * 0)
-    if known.all():
-        return plain
-    return _joined([plain, solve(take(campaigns, ~known))], ~known)
-
-
-def _joined(parts: list[Result], keys: HostArray) -> Result:
-    """The campaigns' results in their own order, from a part for each of their rising `keys`."""
+def _by_key(
+    solve: Callable[[Campaign, Any], Result], campaigns: Campaign, keys: HostArray
+) -> Result:
+    """`solve(some, key)` for the campaigns that share each key, put back in their own order."""
+    if (keys == keys[0]).all():
+        return solve(campaigns, keys[0])
+    parts = [solve(take(campaigns, keys == key), key) for key in np.unique(keys)]
     places = np.argsort(np.argsort(keys, kind="stable"))
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[places], *parts)
 
@@ -224,16 +218,11 @@ def _share_of_error(result: Decision | Sensitivity) -> HostArray:
         return np.asarray(decision.error / total)
 
 
-def _has_stand_in(campaigns: Campaign) -> HostArray:
-    terms = terms_of(campaigns)
-    return _in_any_real_arm(campaigns, (terms.per_buyer != 0) | (terms.share <= 0))
-
-
 def _unfinished(result: Decision | Sensitivity, campaigns: Campaign, dtype: np.dtype) -> HostArray:
     decision = _decision_of(result)
     loose = _share_of_error(result) > _WANTED_ERRORS[dtype.name]
     if campaigns.has_offers:  # A finer grid does not lessen the error of a stand-in.
-        loose &= ~_has_stand_in(campaigns)
+        loose &= ~needs_stand_in(campaigns).any(axis=1)
     if dtype == np.float32 and isinstance(result, Sensitivity) and result.lift is not None:
         # Under a lift, float32 gives NaN for a derivative that rounding would swamp.
         loose |= np.isnan(result.lift.sd[:, 0]) & (decision.status == Status.OK)

@@ -68,11 +68,9 @@ def normals(key: Array, shape: tuple[int, ...], dtype: np.dtype) -> Array:
     return jnp.concatenate([radius * turn.real, radius * turn.imag], axis=-1)[..., : shape[-1]]
 
 
-def log_ratio(shape: Array, normal: Array, exponential: Array) -> Array:
-    """Turn noise into draws of `log(G / shape)`, for `G` from Gamma(shape).
-
-    Only a shape below 1 uses the exponential draws: its `G` is that of `shape + 1` times a power
-    of a uniform variable.
+def _quantiles(shape: Array, normal: Array, exponential: Array) -> Array:
+    """Only a shape below 1 uses the exponential draws: its `G` is that of `shape + 1` times a
+    power of a uniform variable.
     """
     small = shape < 1
     width = lax.rsqrt(jnp.where(small, shape + 1, shape))
@@ -81,6 +79,20 @@ def log_ratio(shape: Array, normal: Array, exponential: Array) -> Array:
     shift, power = jnp.where(small, jnp.log1p(1 / shape), 0), jnp.where(small, 1 / shape, 0)
     boost = shift - power * exponential.astype(shape.dtype)
     return polynomial(list(coefficients), normal / _LARGEST_SCORE) + boost
+
+
+@jax.custom_jvp
+def log_ratio(shape: Array, normal: Array, exponential: Array) -> Array:
+    """Turn fixed noise into draws of `log(G / shape)`, for `G` from Gamma(shape)."""
+    return _quantiles(shape, normal, exponential)
+
+
+@log_ratio.defjvp
+def _log_ratio_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    # Reverse mode then sums over the draws once, and not once for each coefficient.
+    shape, *noise = primals
+    value, slope = jax.jvp(lambda at: _quantiles(at, *noise), (shape,), (jnp.ones_like(shape),))
+    return value, slope * tangents[0]
 
 
 def parameters(shapes: Array, normal: Array, exponential: Array) -> tuple[Array, Array]:

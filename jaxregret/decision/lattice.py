@@ -20,6 +20,8 @@ from jaxregret.model.records import Cost
 POINTS, _MULTIPLIER = 4093, 1516
 _EDGE = 2e-7  # Keeps the normal scores finite.
 _INPUTS = 7  # Uniform numbers in one arm's `Noise`.
+# A narrow lift on many arms can put all weight on a few points, whose scatter then shows no error.
+_FEWEST_EFFECTIVE = 200
 
 
 def _points(arms: int) -> Array:
@@ -49,14 +51,17 @@ def integrate(
         loss, winner, weight = losses(_noise(points + shift, dtype), belief, cost, terms, best)
         weight = jnp.ones_like(loss) if weight is None else weight
         wins = ((winner == arm).astype(dtype) for arm in range(arms))
-        figures = jnp.ones_like(loss), loss, *wins
+        figures = jnp.ones_like(loss), weight, loss, *wins
         return stack([jnp.mean(weight * figure) for figure in figures])
 
     found = lax.map(sums, np.random.default_rng(0).random((shifts, arms, _INPUTS, 1), np.float32))
-    weights, figures = found[:, :1] / jnp.mean(found[:, 0]), found[:, 1:] / jnp.mean(found[:, 0])
+    total = jnp.mean(found[:, 0])
+    weights, figures = found[:, :1] / total, found[:, 2:] / total
     means = jnp.mean(figures, axis=0)
     misses = lax.stop_gradient(figures - weights * means[None])
     errors = safety.FACTORS.lattice * jnp.std(misses, axis=0, ddof=1) / shifts**0.5
+    effective = lax.stop_gradient(shifts * POINTS * total**2 / jnp.mean(found[:, 1]))
+    errors = jnp.where(effective >= _FEWEST_EFFECTIVE, errors, jnp.inf)
     error = errors[0]
     if terms is not None and not isinstance(belief, Law):
         # The mean conversion rates are the saddlepoint's, and off by about a share of one buyer.

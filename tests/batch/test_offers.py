@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxregret as jr
-from benchmarks.calibration.offers import LIFT, VOUCHERS, cases, errors
+from benchmarks.calibration.offers import LIFT, VOUCHERS, cases, errors, interval_error
 from jaxregret.analysis.break_even import tying_prices
 from jaxregret.analysis.methods import EXACT
 from jaxregret.batch.campaigns import as_campaigns
@@ -54,6 +54,18 @@ def test_costs_per_order_are_within_their_error_of_plain_simulation(buyers, has_
     assert max(over_estimate, errors(found, has_lift, EXACT.roughly)[1]) < 1
 
 
+def test_a_deep_voucher_with_few_buyers_under_a_lift_has_the_interval_of_plain_simulation():
+    found = [*cases(2, 2, [(0, 0.6), (0, 1.0)], has_lift=True, power=17)][2::5]
+    assert interval_error(found, has_lift=True) < 0.015
+    assert errors(found, has_lift=True)[0] < 0.003
+
+
+def test_a_lattice_whose_weight_lies_on_a_few_points_is_imprecise():
+    campaigns = as_campaigns(ARMS, PRIOR, [0, 0.3], 0.4, jr.Lift(0.2, 1e-6), order_cost=[0, 2])
+    found = map_campaigns(decide_campaign, "lattice", campaigns, Chunk(1), campaign_mesh(None))
+    assert found.status.tolist() == [jr.Status.IMPRECISE]
+
+
 def test_a_grid_need_only_be_well_within_the_stand_ins_own_error():
     arms, prior = jr.Arms([200, 200], [7, 8], [222, 465]), jr.Prior(3, 300, 2, 150, 6)
     cost, order_cost = np.array([0, 0.1]), np.array([[0, 2], [0, 1e-4]])
@@ -69,7 +81,7 @@ def test_a_grid_need_only_be_well_within_the_stand_ins_own_error():
 
 
 def test_the_lattice_gives_the_chances_and_slopes_of_plain_simulation_beside_a_masked_arm():
-    arms, prior, cost, order_cost, truth = [*cases(3, 2, [(0.9, 1.2)], False, power=16)][2]
+    arms, prior, cost, order_cost, truth, _ = [*cases(3, 2, [(0.9, 1.2)], False, power=16)][2]
     rate, price = offers.parameters(arms, prior, 16)
     wins = np.eye(2)[(rate * (0.4 * price - order_cost) - cost).argmax(axis=1)]
     arms, cost, paid = jax.tree.map(padded, (jr.Arms(*map(np.array, arms)), cost, order_cost))
@@ -85,7 +97,7 @@ def test_the_lattice_gives_the_chances_and_slopes_of_plain_simulation_beside_a_m
 
 
 def test_monte_carlo_draws_the_true_profit_where_an_order_loses_money():
-    arms, prior, cost, order_cost, truth = next(cases(5, 2, [(0.9, 1.2)], False, power=16))
+    arms, prior, cost, order_cost, truth, _ = next(cases(5, 2, [(0.9, 1.2)], False, power=16))
     found = jr.decide_mc(
         jax.random.key(0), arms, prior, cost, 10**6, margin=0.4, order_cost=order_cost
     )
