@@ -1,5 +1,7 @@
 """Customer tables as people save them. These tests read and never decide, so they need no JAX."""
 
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -57,6 +59,13 @@ def german(x):
 )
 def test_every_way_of_saving_gives_the_clean_totals(write, content):
     assert totals(write(content, "table.csv")) == TOTALS
+
+
+def test_a_zipped_table_is_not_taken_for_a_workbook(tmp_path):
+    with zipfile.ZipFile(tmp_path / "test.zip", "w") as archive:
+        archive.writestr("test.csv", text())
+    with pytest.raises(InputError, match="Unpack it first"):
+        read(tmp_path / "test.zip")
 
 
 def test_parquet_and_a_titled_workbook(tmp_path):
@@ -152,6 +161,8 @@ def test_what_lies_beyond_the_surveyed_rows(write, monkeypatch):
         ("id,arm,revenue\n1,A,0\n2,B,5\nTotal,B,5\n", "Line 4 is a totals row"),
         ("arm,revenue,note\nA,0,\nB,5,\nB,1,234.50,\n", "Line 4 is damaged"),
         (text() + "mai", "Line 9 is damaged"),
+        (text() + "(7 rows)", "Line 9 .*7 rows.* is a note, delete it"),
+        ("arm,users,buyers\n,200,9,Grand total\nA,100,4\nB,100,5\n", "Line 2 is a totals row"),
         (text() + 'mail,"5\ncontrol,3\n', "Line 9 has a quote"),
         (text().replace("-10", "-5000"), "refunds must not exceed sales"),
         ("arm,revenue\nA,5\nB,7\n", "orders only.*customers={'A': N, 'B': N}"),

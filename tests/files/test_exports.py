@@ -160,6 +160,36 @@ class TestWhatARowIs:
         assert totals(path, where=f"{header}=sale")[1] == [165, 233]
 
     @pytest.mark.parametrize(
+        ("header", "labels", "sizes"),
+        [
+            ("date", ["2025-03-01", "2025-03-02", "2025-03-03"], [1000, 1000, 1000]),
+            ("Message", ["Welcome", "Reminder", "Last call"], [1000, 970, 940]),
+        ],
+    )
+    def test_one_audience_with_sales_on_several_rows(self, table, header, labels, sizes):
+        rows = [
+            f"{own},{arm},{n},{sold},{30 * sold}"
+            for own, n in zip(labels, sizes, strict=True)
+            for arm, sold in [("A", 5), ("B", 7)]
+        ]
+        path = table(f"{header},arm,recipients,buyers,revenue", *rows)
+        assert asks(path, re.escape("customers={'A': 1000, 'B': 1000}"))
+        assert totals(path, customers={"A": 1000, "B": 1000}) == [
+            [1000, 1000],
+            [15, 21],
+            [450, 630],
+        ]
+        assert totals(path, count="recipients")[0] == [sum(sizes)] * 2
+
+    def test_a_filter_on_a_column_of_the_orders_takes_no_buyer_out(self, table):
+        rows = ["1,mail,40,web", "2,mail,30,store", "3,control,9,web"]
+        path = table(f"{PLAIN},channel", *idle("{id},{arm},0,"), *rows)
+        assert asks(path, "unpaid='channel=store'", where="channel!=store")
+        assert totals(path, unpaid="channel=store") == [[21, 22], [1, 1], [9, 40]]
+        staff = table(f"{PLAIN},staff", *idle("{id},{arm},0,"), "1,mail,40,", "2,mail,30,yes")
+        assert totals(staff, where="staff!=yes") == [[20, 21], [0, 1], [0, 40]]
+
+    @pytest.mark.parametrize(
         ("rows", "question"),
         [
             (
@@ -284,6 +314,15 @@ class TestWhichSalesCount:
             ("status", ["1,1,40,paid", "2,2,30,refunded", "3,2,-30,paid"]),
             ("type", ["1,1,50,sale", "2,1,10,refund", "3,2,30,sale", "4,2,30,refund"]),
             ("Metric", ["1,1,40,Placed Order", "2,2,30,Placed Order", "2,2,30,Refunded Order"]),
+            (
+                "Type",
+                ["1,1,50,Invoice", "2,1,10,Credit Note", "3,2,30,Invoice", "4,2,30,Credit Note"],
+            ),
+            ("Belegart", ["1,1,50,Rechnung", "2,1,10,Gutschrift"]),
+            ("Transaction Type", ["1,1,50,Sales Receipt", "2,1,10,Refund Receipt"]),
+            ("Quantity", ["1,1,50,2", "2,1,10,-1", "3,2,30,1", "4,2,-30,-1"]),
+            ("IsWon", ["1,1,40,true", "2,2,30,false"]),
+            ("livemode", ["1,1,40,true", "2,2,30,false"]),
             ("is_paid", ["1,1,40,TRUE", "2,2,30,FALSE"]),
             ("Zahlungsstatus", ["1,1,40,bezahlt", "2,2,30,storniert"]),
         ],
@@ -292,6 +331,42 @@ class TestWhichSalesCount:
         orders = table(f"order_id,user_id,total,{header}", *rows, name="orders.csv")
         assigned = table("user_id,arm", *idle("{id},{arm}"), "1,mail", "2,mail")
         assert totals(assigned, orders=orders) == [[20, 22], [0, 1], [0, 40]]
+
+    @pytest.mark.parametrize(
+        ("header", "rows", "answer"),
+        [
+            ("Sale type", ["1,1,50,Order", "2,1,10,Return"], "Sale type=Return"),
+            ("is_test", ["1,1,40,false", "2,2,30,true"], "is_test=true"),
+            ("Storno", ["1,1,40,", "2,2,30,X"], "Storno=X"),
+        ],
+    )
+    def test_orders_that_may_be_no_sales(self, table, header, rows, answer):
+        orders = table(f"order_id,user_id,total,{header}", *rows, name="orders.csv")
+        assigned = table("user_id,arm", *idle("{id},{arm}"), "1,mail", "2,mail")
+        assert asks(assigned, f"unpaid='{answer}'", orders=orders)
+        assert totals(assigned, orders=orders, unpaid=answer)[2] == [0, 40]
+
+    def test_an_invoice_may_be_a_way_to_pay(self, table):
+        rows = ["1,mail,40,Invoice", "2,mail,7,Card"]
+        assert totals(table(f"{PLAIN},type", *idle("{id},{arm},0,"), *rows))[2] == [0, 47]
+
+    def test_amounts_in_cents(self, table):
+        rows = [*idle("{id},{arm},0,"), "1,mail,4050,ch_3Nx1", "2,control,999,ch_3Nx2"]
+        assert totals(table("user_id,arm,amount_cents,note", *rows))[2] == [9.99, 40.5]
+        path = table("user_id,arm,amount,charge", *rows)
+        assert asks(path, "revenue='amount/100'.*revenue='amount'")
+        found = [totals(path, revenue=own)[2] for own in ("amount/100", "amount * 0.01", "amount")]
+        assert found == [[9.99, 40.5], [9.99, 40.5], [999, 4050]]
+        assert asks(path, "amount/0", revenue="amount/0")
+
+    def test_copies_of_orders_that_have_no_id(self, table):
+        rows = [f"{2000 + at},2025-03-0{at} 09:15:0{at},{at}0" for at in range(1, 6)]
+        orders = table("user_id,ordered_at,total", *rows, *rows[1:], name="orders.csv")
+        assigned = table("user_id,arm", *idle("{id},{arm}"))
+        assert asks(assigned, "order_id='ordered_at'.*order_id=''", orders=orders)
+        given = {"orders": orders, "assigned_at": "2025-03-02"}
+        found = [totals(assigned, order_id=own, **given)[2][1] for own in ("ordered_at", "")]
+        assert found == [140, 280]
 
     def test_naming_an_odd_status_leaves_refunds_out_still(self, table):
         rows = ["1,mail,40,paid", "2,mail,7,on hold", "3,mail,30,refunded"]
@@ -412,6 +487,23 @@ class TestAFileOfOrders:
         assigned = table("id,arm,email", *idle("{id},{arm},u{id}@example.com"))
         orders = table("id,email,total", "1000,u2001@example.com,9", name="orders.csv")
         assert totals(assigned, orders=orders)[2] == [0, 9]
+
+    def test_guests_who_match_by_their_address(self, table):
+        assigned = table("user_id,arm,email", *idle("{id},{arm},u{id}@example.com"))
+        guests = [f",u{id}@example.com,10" for id in (1001, 2001, 2002)]
+        orders = table(
+            "user_id,email,total", "2000,u2000@example.com,5", *guests, name="orders.csv"
+        )
+        assert asks(assigned, "3 orders match nobody.*id='email'.*id='user_id'", orders=orders)
+        assert [totals(assigned, orders=orders, id=own)[2] for own in ("email", "user_id")] == [
+            [10, 25],
+            [0, 5],
+        ]
+        strangers = [row.replace("@", "@other.") for row in guests]
+        orders = table(
+            "user_id,email,total", "2000,u2000@example.com,5", *strangers, name="orders.csv"
+        )
+        assert totals(assigned, orders=orders)[2] == [0, 5]
 
     def test_ids_that_lost_their_zeros_in_one_file(self, table):
         assigned = table(

@@ -196,6 +196,34 @@ def test_days_that_an_export_lacks_are_not_taken_for_days_without_sales():
     assert "give that day as as_of=" in " ".join(finished.notes)
 
 
+def test_orders_that_stop_while_customers_still_enter():
+    people, orders = shop(18, entry_days=16)
+    stale = orders[orders.ordered_at <= "2026-03-10"]
+    [question] = questions(people, orders=stale)
+    assert "as_of='2026-03-10'" in question
+    assert totals(people, orders=stale, as_of="2026-03-10") == totals(
+        people, orders=orders, as_of="2026-03-10"
+    )
+
+
+@pytest.mark.parametrize("entry_days", [1, 16])
+def test_orders_that_begin_after_the_test_did(entry_days):
+    people, orders = shop(19, entry_days=entry_days)
+    late = orders[orders.ordered_at >= "2026-03-10"]
+    for window in (None, 14):
+        assert "The orders begin on 2026-03-10" in questions(people, orders=late, window=window)[0]
+    named = {"assigned_at": "assigned_at", "ordered_at": "ordered_at", "window": 16}
+    assert sum(totals(people, orders=late, **named)[2]) == late.total.sum()
+
+
+def test_a_trial_that_delays_every_first_order_is_no_gap():
+    people, orders = shop(20, entry_days=30, days=40)
+    after_trial = people.merge(orders).query("(ordered_at - assigned_at).dt.days >= 7")[
+        orders.columns
+    ]
+    assert sum(totals(people, orders=after_trial, window=40)[2]) == after_trial.total.sum()
+
+
 @pytest.mark.parametrize(
     ("counts", "last_full"),
     [

@@ -50,6 +50,9 @@ def _share_an_id(people: Roles, sales: Roles) -> None:
             _doubt_bare_id(people, sales, best[0])
         for roles, name in zip((people, sales), best, strict=True):
             roles.layout = replace(roles.layout, id=name)
+        spare = [(a, b) for a, b in pairs if a != best[0] and b != best[1] and plain(b) != "id"]
+        for roles, name in zip((people, sales), spare[0] if spare else (), strict=False):
+            roles.spare_id = roles.table.column(name)
 
 
 def _with_orders(table: Table, orders: Table, layout: Layout) -> tuple[Roles, Roles]:
@@ -77,7 +80,9 @@ def _with_orders(table: Table, orders: Table, layout: Layout) -> tuple[Roles, Ro
                     f"{option('orders')} are joined by id, and {quoted(roles.table.name)} has none. "
                     f"{undecided('id', roles.table.names)}"
                 )
-    _stray(people, ["customers"], f"{option('orders')}, as the first table gives the arms' sizes")
+        _stray(
+            people, ["customers"], f"{option('orders')}, as the first table gives the arms' sizes"
+        )
     sales.find_sales()
     if sales.revenue is not None and sales.currency is None and people.count is None:
         people.find_currency(sales.table.names[sales.revenue])
@@ -120,7 +125,7 @@ def assign(table: Table, orders: Table | None, layout: Layout) -> tuple[Roles, R
             f"rows that are not totals. {option('count')} makes them so",
         )
     else:
-        _stray(sales, ["id", "order_id", "customers", "cap"], "rows of totals")
+        _stray(sales, ["id", "order_id", "cap"], "rows of totals")
         if layout.cost_column:
             sales.questions.append(
                 f"{option('cost_column')} needs rows of customers or orders, as totals do not show how "

@@ -80,6 +80,7 @@ class Export:
     window: Window | None = None
     differed_before: bool = False
     holds_several_tests: bool = False
+    has_copies: bool = False
     is_conversions: bool = False
     is_flags: bool = False
     unconverted: int = 0

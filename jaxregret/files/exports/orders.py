@@ -5,6 +5,7 @@ from typing import NamedTuple
 from jaxregret.files.exports.rows import Rows
 
 SAME_AMOUNT, SAME_ROW = "amount", "content"
+_MOST_COMPARED = 250_000
 
 
 class Repeats(NamedTuple):
@@ -58,6 +59,19 @@ def repeated_amounts(rows: Rows) -> tuple[int, int, int]:
         SELECT count(*), count(*) FILTER (low = high), count(DISTINCT low) FILTER (low = high) FROM (
             SELECT min(amount) AS low, max(amount) AS high FROM ({rows.source()})
             WHERE amount <> 0 AND {rows.kept} GROUP BY customer HAVING count(*) > 1
+        )""").fetchall()
+    return counts
+
+
+def copies(rows: Rows, time: int) -> tuple[int, int]:
+    """How many of the first sales have a time, and how many of them repeat a customer, time and amount."""
+    source = rows.source(more=f", c{time} AS moment")
+    tests = "".join(f", c{at}" for at in rows.roles.tests)  # An order may count in each of them.
+    [counts] = rows.table.query(f"""
+        SELECT count(*), count(*) - count(DISTINCT (customer, moment, amount {tests})) FROM (
+            SELECT customer, moment, amount {tests} FROM ({source})
+            WHERE amount > 0 AND customer IS NOT NULL AND moment IS NOT NULL AND {rows.kept}
+            LIMIT {_MOST_COMPARED}
         )""").fetchall()
     return counts
 

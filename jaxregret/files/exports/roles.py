@@ -21,6 +21,7 @@ from jaxregret.model.rules import CURRENCY
 _MOST_PERIODS = 3  # Columns of a table of customers that are searched for a change of the split.
 _MOST_BREAKDOWNS = 10  # The same for totals, whose rows are few.
 _MANY = 10  # A row that counts this many contacts is seldom one customer's.
+_SCALED = re.compile(r"(?P<name>.+)(?P<sign>[*/])\s*(?P<factor>(?=[0.]*[1-9])\d{0,9}\.?\d{1,9})\s*")
 _NAMED = ("arm", "revenue", "converted", "id", "order_id", "count", "buyers", "squares")
 
 
@@ -34,6 +35,9 @@ class Roles(Sample):
     squares: int | None = None
     revenue: int | None = None
     times: int | None = None  # What the revenue is multiplied by, such as a quantity.
+    scale: float = 1  # Or a number, as for amounts in cents.
+    units: int | None = None  # A quantity, whose sign may mark a return.
+    spare_id: int | None = None  # Another id that the other table has too.
     refunds: int | None = None  # The amounts that are taken off it.
     converted: int | None = None
     order_id: int | None = None
@@ -43,6 +47,8 @@ class Roles(Sample):
     buyers_is_flag = False  # Totals of those who bought, and in other rows of those who did not.
     lists_conversions = False  # A file of orders that has no amounts.
     id_is_optional = False  # A row without an id is then a customer of its own.
+
+    _order_id_is_time = False
 
     def __init__(self, table: Table, layout: Layout) -> None:
         super().__init__(table)
@@ -64,6 +70,8 @@ class Roles(Sample):
         # An event with a price may also say that a sale does not count, so it stays among them.
         named += [name for name, price in self.layout.cost_column.items() if price in (None, 1, -1)]
         taken = {*self.parts.values(), *self.table.matching(filter(None, named))}
+        if self._order_id_is_time:  # It still says when.
+            taken.discard(self.order_id or 0)
         return [at for at in range(len(self.cells)) if at not in taken]
 
     def called(self, *usual: Pattern[str]) -> list[int]:
@@ -87,6 +95,10 @@ class Roles(Sample):
         """Whether a column beside the revenue says if each customer bought."""
         is_flag = self.is_called(column, words.CONVERTED[0]) and self.holds_flags(column)
         return is_flag and self.revenue is not None and self.count is None
+
+    def marks_trials(self, column: int) -> bool:
+        """Whether a column may mark orders that were only made to try the shop."""
+        return self.arm is None and self.is_called(column, words.TRIAL) and self.holds_flags(column)
 
     def possible_ids(self) -> list[int]:
         """The columns that could name the customer, the likeliest first."""
@@ -165,6 +177,7 @@ class Roles(Sample):
         if self.revenue is not None:
             self.find_currency(self.table.names[self.revenue])
             self._find_order_count(self.revenue)
+            self._find_units()
         self._find_statuses()
 
     def find_currency(self, revenue: str) -> None:
@@ -268,8 +281,15 @@ class Roles(Sample):
             )
 
     def _find_factors(self) -> None:
-        """Find the revenue, which may be a product of two columns."""
+        """Find the revenue, which may be a product of two columns, and be scaled by a number."""
         given = self.layout.revenue or ""
+        if (scaled := _SCALED.fullmatch(given)) and given not in self.table.names:
+            factor = float(scaled["factor"])
+            given, self.scale = (
+                scaled["name"].strip(),
+                factor if scaled["sign"] == "*" else 1 / factor,
+            )
+            self.layout = replace(self.layout, revenue=given)
         if "*" in given and given not in self.table.names:
             self.revenue, self.times = (self.given(name.strip()) for name in given.split("*", 1))
         else:
@@ -291,6 +311,14 @@ class Roles(Sample):
             own = ["name"] * has_lines + ["id"] * self._is_orders
             if found := [at for at in self.table.matching(own) if at in self.others]:
                 self.order_id = self.parts["order_id"] = found[0]
+        self._order_id_is_time = self.order_id is not None and self.holds_dates(self.order_id)
+
+    def _find_units(self) -> None:
+        """A whole order's total says nothing of the sign of one item."""
+        is_of_order = self.is_called(self.revenue, words.WHOLE_ORDER) and self.called(words.ITEM)
+        if self.count is None and not is_of_order:
+            own = [self.times] if self.is_called(self.times, words.QUANTITY) else []
+            self.units = next(iter(own + self.called(words.QUANTITY)), None)
 
     def _find_order_count(self, revenue: int) -> None:
         """Find a number of orders that is 0 in just the rows without revenue, and so is the test's."""
@@ -318,7 +346,7 @@ class Roles(Sample):
                 )
         named = self.called(words.STATUS, words.EVENT, words.REFUND, words.CANCELLATION)
         flags = filter(self.holds_flags, self.called(words.PAYMENT))
-        shown = list(filter(self._says_unpaid, self.others))
+        shown = [at for at in self.others if self._says_unpaid(at) or self.marks_trials(at)]
         if self.layout.revenue is None:  # A named one may be another outcome, such as visits.
             shown += filter(self.says_converted, self.others)
         self.statuses = sorted({*self.unpaid, *named, *flags, *shown})

@@ -314,6 +314,8 @@ class Rows:
         ]
         keys = {f"c{at}": f"c{at}" for at in labels if at is not None}
         keys |= {f"p{at}": self._period(at) for at in roles.periods}
+        if roles.units is not None:
+            keys["returns_units"] = f"coalesce(TRY_CAST(c{roles.units} AS DOUBLE) < 0, false)"
         signs = len(self.number_format.currencies) + bool(roles.layout.exchange)
         if roles.currency is not None:
             keys["currency"] = f"c{roles.currency}"

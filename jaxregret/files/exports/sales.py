@@ -12,7 +12,7 @@ COMPARED = 2**MOST_ARMS - 1
 OTHER_ARM, UNASSIGNED, BLANK_ARM, NO_ID = (2 ** (MOST_ARMS + at) for at in range(4))
 DISAGREEING = -1  # The segment of a customer whose rows are in several.
 
-_PAID = "if(is_unpaid, 0, if(takes_back, -amount, amount) * rate)"
+_PAID = "if(is_unpaid, 0, if(takes_back, -abs(amount), amount) * rate)"
 _UNPAID = "(if(is_unpaid, amount, 0) + refund) * rate"
 
 

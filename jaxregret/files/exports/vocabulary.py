@@ -42,6 +42,9 @@ REVENUE = (
         f"({_CURRENCY})? line_price"
     ),
     UNIT_PRICE,
+    _any_of(
+        "(order)?(revenue|spend|sales|amount|value|total)(amount|price)?(in)?(cents|pence|micros)"
+    ),
 )
 CONVERTED = (
     _any_of(
@@ -90,6 +93,8 @@ PER_CUSTOMER = _any_of(
 )
 VIEW = _any_of(""".*(goal|metric|kpi|event|window|attribution|breakdown|dimension)(name|type|model|days)?
     (as_of|snapshot|cumulative).*""")
+MESSAGE = _any_of("(flow)?(message|e?mail|step|touch)(name|id|no|number|subject)? subject(line)?")
+PERIOD = _any_of("date day week(no|number|start)? month")
 SUBTOTAL = _any_of("(grand|sub)?totals? overall all(users|devices|traffic|visitors|regions)?")
 
 # Lines of orders.
@@ -100,6 +105,8 @@ PRICE = _any_of("price")
 WHOLE_ORDER = _any_of(f"(order|transaction|grand|invoice).* total({_CURRENCY})?")
 ONE_LINE = _any_of("(line|item|unit|product).*")
 
+PARTS_OF_MONEY = {100: _any_of(".*(cents|pence)"), 1_000_000: _any_of(".*micros")}
+
 # Which sales count.
 CURRENCY = _any_of("(order|transaction|payment|local)?(currency|ccy|curr)(code|iso)?")
 IN_ONE_CURRENCY = _any_of(f".+{_CURRENCY}")
@@ -109,9 +116,10 @@ ORDER_STATUS = _any_of("(order|payment|financial|transaction|purchase|invoice|sa
 OTHER_STATUS = _any_of(
     ".*(fulfil|ship|deliver|tax|risk|mail|sms|market|subscri|customer|user|account|member|loyal|life|marital).*"
 )
-EVENT = _any_of("event(name|type|action)? (transaction|txn|record)?_type metric(name)?")
+EVENT = _any_of("""event(name|type|action)? (transaction|txn|record|sale|document|doc)?_type metric(name)?
+    beleg(art|typ)""")
 _REFUND = "refund|chargeback|erstatt|rembours|reembols"
-_CANCELLATION = "cancel|stornier|annul|voided|disput|deleted"
+_CANCELLATION = "cancel|storn[io]|annul|voided|disput|deleted"
 REFUND = _any_of(
     f".*({_REFUND}).* (is|was|has|total)?return(ed|s)?(flag|amount|value|status|{_WHEN})?"
 )
@@ -120,7 +128,8 @@ TAKEN_BACK = _any_of(
     "(is|was|has)?(order)?(refund(ed)?|returned|chargeback|voided|cancell?ed)(flag)?"
 )
 OF_THE_TEST = _any_of(".*conver.*")
-PAYMENT = _any_of("(is|was)?(paid|captured|settled)(flag)?")
+PAYMENT = _any_of("(is|was)?(paid|captured|settled|won|success(ful)?|succeeded)(flag)? live_mode")
+TRIAL = _any_of("is_test(order)? test(order|mode)?")
 REFERENCE = _any_of(".*(id|no|number|reason|code)")
 NET = _any_of("net.* .*_net")
 NONE = _any_of("f false n no none no(refund|return|cancel).* not(refund|return|cancel).*")
@@ -128,11 +137,17 @@ PAID = _any_of("""paid completed? success(ful)? succeeded captured settled fulfi
     (wc)?(completed|processing) confirmed approved closed(won)? won delivered purchased? sale charge payment
     (placed)?order(placed|completed)? bezahlt abgeschlossen payée? pagado completado""")
 PARTLY_REFUNDED = _any_of("part(ial)?(ly)?refund(ed)?")
-A_REFUND = _any_of("refund refunded_order order_refunded")
+# A ledger's own rows: for a sale, and for money that was paid back.
+INVOICE = _any_of("(sales|tax)?(invoice|receipt) rechnung facture factura fattura")
+_CREDIT = """(sales)?credit(note|memo) refund_receipt gutschrift avoir nota_(de|di)_cr[eé]dito"""
+CREDIT = _any_of(_CREDIT)
+A_REFUND = _any_of("refund refunded_order order_refunded (sales)?return")
 _UNDONE = """(wc|fully|order)?(refund(ed)?|cancell?ed)(order)? void(ed)? returned charge(d)?back
     reversed restocked storniert (rück)?erstattet annulée? remboursée? cancelado reembolsado"""
 UNDONE = _any_of(_UNDONE)
-UNPAID = _any_of(f"{_UNDONE} (wc|payment)?fail(ed|ure) declined rejected unpaid closed_lost")
+UNPAID = _any_of(
+    f"{_UNDONE} {_CREDIT} (wc|payment)?fail(ed|ure) declined rejected unpaid closed_lost"
+)
 
 # Who is in which arm.
 TEST = _any_of("(ab)?(experiment|test|exp)(id|name|key)? (feature)?flag_(key|name) feature_flag")

@@ -34,6 +34,14 @@ _NO_NULL = "\x01"
 _PASSES_SURPLUS = duckdb.__version__.startswith("1.")  # Even then. So every text file is tidied.
 
 
+def _misfit(cells: list[str], named: int) -> str:
+    """What is wrong with a row that has too few cells, or too many."""
+    if any(grids.is_totals([cell]) for cell in cells):
+        return _TOTALS_ROW
+    fault = f"is damaged: the header has {named} cells, and it has {len(cells)}"
+    return f"{fault}. If {quoted(cells[0])} is a note, delete it" if len(cells) == 1 else fault
+
+
 class Table:
     """An open table, whose rows are the view `cells`. Use `opening.open_table`.
 
@@ -184,7 +192,7 @@ class Table:
                     continue
                 fits = named <= len(cells) <= max(width, self._usual_width)
                 if not fits or "".join(cells[width:]).strip():
-                    fault = f"is damaged: the header has {named} cells, and it has {len(cells)}"
+                    fault = _misfit(cells, named)
                 elif not following.cells and grids.is_totals(cells):
                     fault = _TOTALS_ROW
                 else:

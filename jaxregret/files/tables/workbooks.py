@@ -14,6 +14,7 @@ from jaxregret.files.tables.grids import Row, as_text
 
 _LARGEST = 2**31  # Bytes once unpacked. Excel's million rows stay well below.
 _INDEX, _LINKS = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
+_WORKBOOK_PARTS = frozenset([_INDEX, "xl/workbook.bin", "content.xml"])  # Of xlsx, xlsb and ods.
 _FORMULA = rb'<c (?![^>]*t="str")[^>]*><f[^<]*</f>'
 _NO_VALUE = rb"(<v ?/>|<v></v>)?</c>"
 # A program that cannot calculate stores 0, and asks the next one to do so.
@@ -56,6 +57,8 @@ def open_sheet(path: Path, wanted: str | None, keyword: str) -> Sheet:
                 raise InputError(
                     "The workbook unpacks to more than the limit of 2 GiB. Save it as CSV."
                 )
+            if _WORKBOOK_PARTS.isdisjoint(archive.namelist()):
+                raise InputError("The file is a zip archive, and no workbook. Unpack it first.")
             is_xlsx = _INDEX in archive.namelist()
             name, cells = _chosen(CalamineWorkbook.from_filelike(file), wanted, keyword, is_xlsx)
             if _is_uncalculated(archive, name):

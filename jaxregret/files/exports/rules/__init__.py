@@ -11,6 +11,7 @@ from jaxregret.files.exports.rules import (
     arms,
     background,
     cost_columns,
+    coverage,
     customers,
     dating,
     periods,
@@ -25,6 +26,7 @@ from jaxregret.files.exports.rules import (
 # These see the tally of the rows, and say what its labels mean.
 ON_ROWS: tuple[Rule, ...] = (
     rows.filters_match,
+    rows.filters_keep_buyers,
     arms.one_test,
     arms.compared_arms,
     arms.segments,
@@ -36,16 +38,20 @@ ON_ROWS: tuple[Rule, ...] = (
     rows.no_merged_amounts,
     amounts.whole_amounts,
     amounts.one_currency,
+    amounts.whole_units_of_money,
     unpaid.unpaid_sales,
+    unpaid.returned_units,
     dating.dated_rows,
     background.covariates,
     background.named_features,
     cost_columns.cost_columns,
+    repeats.no_copies_of_orders,
     repeats.repeated_orders,
     amounts.conversions,
     periods.suspect_period,
     timing.orders_in_time,
     window.days_that_count,
+    coverage.orders_cover_the_test,
 )
 
 # These see the customers' totals.
@@ -54,6 +60,7 @@ ON_CUSTOMERS: tuple[Rule, ...] = (
     customers.ids_are_people,
     repeats.no_total_on_every_row,
     customers.orders_find_their_customers,
+    customers.guests_are_found,
     customers.everyone_has_an_arm,
     customers.arms_are_real,
     customers.one_segment_each,

@@ -1,5 +1,6 @@
 """What does a row's amount stand for?"""
 
+import re
 from collections.abc import Iterator
 
 from jaxregret.caller import Placeholder, option
@@ -11,6 +12,7 @@ from jaxregret.model.observed import NO_PRICE
 
 _MOST_CONVERSIONS = 1000  # Of one customer.
 _LARGEST_COUNT = 20  # Whole amounts up to here may be numbers of purchases.
+_OF_STRIPE = re.compile(r"(ch|py|pi|in|cs|txn|cus)_\w+")  # Its API counts money in cents.
 
 
 def whole_amounts(export: Export) -> Iterator[str]:
@@ -75,6 +77,38 @@ def one_currency(export: Export) -> Iterator[str]:
         export.steps += [
             f"One {quoted(names[at])} counts as {rate:g}." for at, rate in rates.items()
         ]
+
+
+def whole_units_of_money(export: Export) -> Iterator[str]:
+    """Amounts are in the unit of the costs, and not in hundredths of it."""
+    rows, roles = export.sales, export.sales.roles
+    if roles.revenue is None:
+        return
+    name, scale, is_named = (
+        rows.table.names[roles.revenue],
+        roles.scale,
+        bool(export.layout.revenue),
+    )
+    parts = next((parts for parts, own in words.PARTS_OF_MONEY.items() if words.fits(own, name)), 1)
+    if parts > 1 and not is_named:
+        scale = 1 / parts
+    if scale != 1:
+        rows.meanings["rate"] = f"({scale!r}::DOUBLE * {rows.meanings['rate']})"
+        export.steps.append(f"The amounts in {quoted(name)} are multiplied by {scale:g}.")
+    elif parts > 1:
+        export.steps.append(
+            f"{quoted(name)} is taken as it stands, so costs must be in that unit too. "
+            f"{option('revenue', f'{name}/{parts}')} gives whole money."
+        )
+    elif (
+        not is_named
+        and roles.holds(roles.revenue, lambda cell: cell.lstrip("-").isdigit())
+        and any(roles.holds(at, _OF_STRIPE.fullmatch) for at in range(len(roles.cells)))
+    ):
+        yield (
+            f"The table has Stripe's ids and only whole amounts, so {quoted(name)} may be in cents. "
+            f"Pass {option('revenue', f'{name}/100')} if so, and else {option('revenue', name)}."
+        )
 
 
 def conversions(export: Export) -> Iterator[str]:

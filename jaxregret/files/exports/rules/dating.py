@@ -76,7 +76,8 @@ def _assignment(export: Export) -> DateColumn | None:
     return None
 
 
-def _ordering(export: Export) -> DateColumn | None:
+def ordering(export: Export) -> DateColumn | None:
+    """The column that says when each order was made."""
     rows, roles, name = export.sales, export.sales.roles, export.layout.ordered_at
     if name is not None:
         return DateColumn(rows, rows.table.column(name)) if name else None
@@ -98,7 +99,7 @@ def _ordering(export: Export) -> DateColumn | None:
 
 
 def _columns(export: Export, *, has_start: bool) -> dict[str, DateColumn]:
-    assigned, ordered = None if has_start else _assignment(export), _ordering(export)
+    assigned, ordered = None if has_start else _assignment(export), ordering(export)
     if assigned and ordered and assigned[:2] == ordered[:2]:
         if export.layout.assigned_at and export.layout.ordered_at:
             both = f"{option('assigned_at')} and {option('ordered_at')}"

@@ -7,10 +7,31 @@ from jaxregret.errors import quoted
 from jaxregret.files.exports import orders
 from jaxregret.files.exports import vocabulary as words
 from jaxregret.files.exports.export import Export
+from jaxregret.files.exports.rules.dating import ordering
 from jaxregret.files.exports.sales import needs_text_ids
 
 _ENOUGH_ORDERS = 3  # So many orders with one amount on every line are no coincidence.
 _ENOUGH_CUSTOMERS = 5
+_HARMLESS_COPIES = 0.01  # A share of the sales.
+
+
+def no_copies_of_orders(export: Export) -> Iterator[str]:
+    """Orders without an id are not there twice, as after a join or from exports that overlap."""
+    rows, roles = export.sales, export.sales.roles
+    has_no_order = export.layout.order_id is None and roles.order_id is None
+    is_line = roles.called(words.ITEM) or roles.is_called(roles.revenue, words.ONE_LINE)
+    if roles.id is None or roles.revenue is None or is_line or not has_no_order:
+        return
+    if (time := ordering(export)) is None or not roles.has_clock(time.at):
+        return
+    sales, copies = orders.copies(rows, time.at)
+    if copies >= max(_ENOUGH_ORDERS, _HARMLESS_COPIES * sales):
+        export.has_copies = True
+        yield (
+            f"{copies / sales:.0%} of the sales repeat another's customer, amount and {quoted(time.name)}. "
+            f"Count each once with {option('order_id', time.name)}, or add every row with "
+            f"{option('order_id', '')}."
+        )
 
 
 def repeated_orders(export: Export) -> Iterator[str]:
@@ -54,7 +75,7 @@ def no_total_on_every_row(export: Export) -> Iterator[str]:
     """Rows of visits or of items, with no order's id, do not repeat a total."""
     rows, roles = export.sales, export.sales.roles
     has_no_order = export.layout.order_id is None and roles.order_id is None
-    if roles.id is None or export.is_flags or not has_no_order:
+    if roles.id is None or export.is_flags or export.has_copies or not has_no_order:
         return
     of_visits = _repeats_non_buyers(export)
     of_items = roles.called(words.ITEM) and not roles.is_called(roles.revenue, words.ONE_LINE)

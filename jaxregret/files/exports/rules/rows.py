@@ -11,6 +11,7 @@ from jaxregret.files.exports.rows import OTHER_VALUE, Rows
 from jaxregret.model.names import folded, is_missing
 
 _STRAY_WEIGHT, _UNLIKELY = 10, 1e-6
+_HARDLY_ANY = 0.1
 
 
 def readable(rows: Rows) -> Iterator[str]:
@@ -60,6 +61,25 @@ def filters_match(export: Export) -> Iterator[str]:
             yield (
                 f"{option('where')} names {listed(absent)}, which no row has as its "
                 f"{quoted(choice.column)}. That holds such values as {listed(examples)}."
+            )
+
+
+def filters_keep_buyers(export: Export) -> Iterator[str]:
+    """No filter is on a column that only sales have. It would take their buyers out of the arms."""
+    rows, roles = export.people, export.people.roles
+    if rows is not export.sales or roles.count is not None or export.layout.customers:
+        return
+    for at, (column, choice) in enumerate(roles.where):
+        blank, filled = rows.total(f"w{at} IS NULL"), rows.total(f"w{at} IS NOT NULL")
+        is_of_sales = (
+            filled.idle < _HARDLY_ANY * min(blank.idle, filled.rows) and filled.sales > blank.sales
+        )
+        if is_of_sales and column != roles.id and rows.total(f"NOT {rows.kept}").sales:
+            others = f"{choice.column}{'=' if choice.is_negated else '!='}{','.join(choice.values)}"
+            yield (
+                f"Only sales have a {quoted(choice.column)}, so {option('where')} would take customers "
+                f"out of the test for what they bought. Leave out just the sales with "
+                f"{option('unpaid', others)}."
             )
 
 

@@ -72,44 +72,71 @@ def no_subtotals(export: Export) -> Iterator[str]:
             )
 
 
-def _why_the_same(export: Export, column: int) -> str | None:
-    """The sign that a column's labels are views of the same customers."""
-    roles, arms = export.people.roles, _by_period(export, column)
-    if not arms or max(map(len, arms)) < 2:
-        return None
-    if roles.is_called(column, words.VIEW):
-        return "The totals are listed once for each"
-    sizes = [{sums.customers for sums in own.values()} for own in arms]
-    # Round and equal sizes were planned.
-    if (
-        all(len(own) == 1 for own in sizes)
-        and len(set().union(*sizes)) > 1
-        and any(min(own) % 10 for own in sizes)
-    ):
-        return "Each arm has as many customers for every"
+def _are_running(export: Export, column: int) -> bool:
     days = in_order(export.people, column)
-    runs = [[own[day] for day in days if day in own] for own in arms]
-    is_running = all(
+    runs = [[own[day] for day in days if day in own] for own in _by_period(export, column)]
+    return all(
         len(run) >= _FEWEST_DAYS
         and run[-1].customers > _GROWTH * run[0].customers
         and all(a.customers < b.customers and a.revenue <= b.revenue for a, b in pairwise(run))
         for run in runs
     )
-    return "The totals may be running ones, as they rise with every" if is_running else None
+
+
+def _why_views(export: Export, column: int) -> str | None:
+    """The sign that a column's labels are views of the same customers and the same sales."""
+    if export.people.roles.is_called(column, words.VIEW):
+        return "The totals are listed once for each"
+    return (
+        "The totals may be running ones, as they rise with every"
+        if _are_running(export, column)
+        else None
+    )
+
+
+def _why_one_audience(export: Export, column: int) -> str | None:
+    """The sign that they are the same customers, whose sales may be different ones."""
+    roles, arms = export.people.roles, _by_period(export, column)
+    if roles.is_called(column, words.MESSAGE):
+        return "The totals are listed once for each"
+    sizes = [{sums.customers for sums in own.values()} for own in arms]
+    # Round and equal sizes were planned, for stores or regions.
+    is_odd = len(set().union(*sizes)) > 1 and any(min(own) % 10 for own in sizes)
+    is_time = roles.is_called(column, words.PERIOD) or roles.holds_dates(column)
+    if all(len(own) == 1 for own in sizes) and (is_odd or is_time):
+        return "Each arm has as many customers for every"
+    return None
+
+
+def _largest(export: Export, column: int) -> dict[str, int]:
+    """Each arm's most customers under one of a column's labels."""
+    rows, largest = export.people, dict.fromkeys(export.arms, 0)
+    for (bits, _), sums in rows.by(rows.meanings["arms"], f"p{column}").items():
+        if 0 <= (arm := int(bits or 0).bit_length() - 1) < len(export.arms):
+            largest[export.arms[arm]] = max(largest[export.arms[arm]], int(sums.customers))
+    return largest
 
 
 def each_customer_once(export: Export) -> Iterator[str]:
-    """The rows are not running totals, copies, or the same customers under several goals."""
+    """The rows are not running totals, copies, or the same customers under several goals or days."""
     rows, roles = export.people, export.people.roles
     if roles.count is None or export.layout.count:
         return
     add_up = f"add all rows up with {option('count', rows.table.names[roles.count])}"
     for at in roles.periods:
-        if at not in roles.by and (sign := _why_the_same(export, at)):
-            name, last = rows.table.names[at], in_order(rows, at)[-1:]
+        if at in roles.by or max(map(len, _by_period(export, at)), default=0) < 2:
+            continue
+        name = rows.table.names[at]
+        keep_one = option("where", "=".join([name, *in_order(rows, at)[-1:]]))
+        doubt = f"{quoted(name)}, so they may be the same customers."
+        if sign := _why_views(export, at):
+            yield f"{sign} {doubt} Keep one, as in {keep_one}, or {add_up}."
+            return
+        if not export.layout.customers and (sign := _why_one_audience(export, at)):
             yield (
-                f"{sign} {quoted(name)}, so they may be the same customers. Keep one, as in "
-                f"{option('where', '='.join([name, *last]))}, or {add_up}."
+                f"{sign} {doubt} Count them once, and add up their sales, with "
+                f"{option('customers', _largest(export, at))}. If the sales are the same ones too, keep "
+                f"one, as in {keep_one}. If they are different customers, {add_up}."
             )
             return
     copies = [row for row, times in Counter(roles.rows()).items() if times > 1]

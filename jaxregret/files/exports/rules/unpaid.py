@@ -34,6 +34,8 @@ def _marked(rows: Rows, at: int, values: Values) -> tuple[list[str], bool]:
         return [
             label for label in sold if ANSWERS.get(folded(label)) == 0
         ], not roles.says_converted(at)
+    if roles.marks_trials(at):
+        return [label for label in sold if ANSWERS.get(folded(label)) == 1], False
     if roles.is_called(at, words.REFUND, words.CANCELLATION):
         marked = [
             label for label in sold if not (fits(words.NONE, label) or _ZERO.fullmatch(label))
@@ -47,6 +49,8 @@ def _marked(rows: Rows, at: int, values: Values) -> tuple[list[str], bool]:
     paid = {label for label in sold if fits(words.PAID, label)}
     paid |= {own for own in sold if roles.refunds is not None and fits(words.PARTLY_REFUNDED, own)}
     unpaid = [label for label in sold if fits(words.UNPAID, label)]
+    # By itself, "invoice" may be one of several ways to pay.
+    paid |= {label for label in sold if unpaid and fits(words.INVOICE, label)}
     doubtful = [label for label in sold if label not in paid]
     if roles.is_called(at, words.EVENT):
         return doubtful if paid or unpaid else [], doubtful == unpaid
@@ -151,11 +155,27 @@ def unpaid_sales(export: Export) -> Iterator[str]:
         export.unpaid_words.append(f"refund is in {quoted(rows.table.names[roles.refunds])}")
 
 
+def returned_units(export: Export) -> Iterable[str]:
+    """A row whose quantity is below 0 takes money back, even if its amount has no minus sign."""
+    rows = export.sales
+    if "returns_units" in rows.keys and rows.total(f"{rows.kept} AND returns_units").sales:
+        name = quoted(rows.table.names[rows.roles.units or 0])
+        if rows.roles.id is None:
+            return [
+                f"Some rows have an amount above 0 and a {name} below it. Give returns a minus sign."
+            ]
+        rows.add_meaning("takes_back", "returns_units")
+        export.steps.append(f"Rows whose {name} is below 0 are taken off the revenue.")
+    return []
+
+
 def _settle(export: Export, at: int, unpaid: Sequence[str]) -> None:
     """Say what the labels mean: a row that takes a sale back, a sale that was undone, or a mere attempt."""
     rows, name = export.sales, quoted(export.sales.table.names[at])
     entries = [label for label in unpaid if fits(words.REFUND, label)]
     entries = entries if _are_entries(rows, at, entries) else []
+    if rows.roles.id is not None:  # A credit note is never the sale itself.
+        entries += [own for own in unpaid if fits(words.CREDIT, own) and own not in entries]
     if entries:
         rows.add_meaning("takes_back", _any_of(rows, at, entries))
         export.steps.append(f"Rows whose {name} is {listed(entries)} are taken off the revenue.")
