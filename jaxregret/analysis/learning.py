@@ -1,7 +1,6 @@
 """Priors learned by marginal likelihood: from past campaigns, or from a table's segments."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -12,10 +11,9 @@ import optax
 from jax import Array
 
 from jaxregret.batch.campaigns import as_campaigns, take
-from jaxregret.batch.devices import campaign_mesh, default_device_for
+from jaxregret.batch.devices import campaign_mesh, default_device_for, on_device
 from jaxregret.batch.programs import compiled
 from jaxregret.caller import meanwhile
-from jaxregret.decision.boundary import on_the_host
 from jaxregret.decision.evidence import log_evidence
 from jaxregret.decision.lift import LOOSEST, log_moments, widest_sd
 from jaxregret.errors import InputError
@@ -62,6 +60,7 @@ class _Block(NamedTuple):
     guess: AnyArray
     usual: _Usual
     arms: Arms
+    active: AnyArray | None
     weights: AnyArray
     penalised: AnyArray
 
@@ -115,14 +114,16 @@ def _block_loss(model: Model, block: int) -> Callable[[_Block], Any]:
     """The program that gives each campaign's loss and slope, and the priors that `free` stands for."""
 
     def with_slope(given: _Block) -> Any:
-        def share(free: Array, arms: Arms, weight: Array) -> tuple[Array, tuple[Prior, Lift]]:
+        def share(
+            free: Array, arms: Arms, active: Array | None, weight: Array
+        ) -> tuple[Array, tuple[Prior, Lift]]:
             penalty = given.penalised / block * _penalty(free, given.guess)
             priors = model(free, given.usual)
-            return penalty - weight * log_evidence(arms, *priors), priors
+            return penalty - weight * log_evidence(arms, *priors, active), priors
 
         # A sum over the campaigns within the derivative would double the program.
-        each = jax.vmap(jax.value_and_grad(share, has_aux=True), (None, 0, 0), ((0, None), 0))
-        (values, priors), slopes = each(given.free, given.arms, given.weights)
+        each = jax.vmap(jax.value_and_grad(share, has_aux=True), (None, 0, 0, 0), ((0, None), 0))
+        (values, priors), slopes = each(given.free, given.arms, given.active, given.weights)
         return values, slopes, priors
 
     return compiled(
@@ -130,11 +131,8 @@ def _block_loss(model: Model, block: int) -> Callable[[_Block], Any]:
     )
 
 
-@contextmanager
-def _on_a_device(*, is_small: bool) -> Iterator[None]:
-    device = default_device_for(campaign_mesh(None, is_small=is_small))
-    with on_the_host(), jax.default_device(device):
-        yield
+def _device(*, is_small: bool) -> Any:
+    return default_device_for(campaign_mesh(None, is_small=is_small))
 
 
 @cache
@@ -148,17 +146,21 @@ def _compiled_update() -> Callable[..., Any]:
 
 def _direction(slope: HostArray, state: Any, free: HostArray) -> tuple[HostArray, Any]:
     """Optax's step and its next state. So few numbers stay on the CPU."""
-    with _on_a_device(is_small=True):
+    with on_device(_device(is_small=True)):
         direction, fields = jax.device_get(_compiled_update()((slope, state, free)))
     return direction, state._make(fields)
 
 
-def _fit(model: Model, guess: HostArray, usual: _Usual, arms: Arms) -> Learned:
-    with _on_a_device(is_small=len(arms.customers) <= _BLOCK):
-        return _maximise(model, guess, usual, arms)
+def _fit(
+    model: Model, guess: HostArray, usual: _Usual, arms: Arms, active: HostArray | None = None
+) -> Learned:
+    with on_device(_device(is_small=len(arms.customers) <= _BLOCK)):
+        return _maximise(model, guess, usual, arms, active)
 
 
-def _maximise(model: Model, guess: HostArray, usual: _Usual, arms: Arms) -> Learned:
+def _maximise(
+    model: Model, guess: HostArray, usual: _Usual, arms: Arms, active: HostArray | None
+) -> Learned:
     """L-BFGS on a random block of the campaigns, and then on all with the curvature it has learned."""
     total = len(arms.customers)
     block = _SMALL_BLOCK if total <= _SMALL_BLOCK else _BLOCK
@@ -166,9 +168,9 @@ def _maximise(model: Model, guess: HostArray, usual: _Usual, arms: Arms) -> Lear
 
     def of_block(free: HostArray, start: int, count: int) -> Any:
         rows = np.arange(start, start + block)
-        some, weights = take(arms, order[rows % total]), 1.0 * (rows < count)
+        some, weights = take((arms, active), order[rows % total]), 1.0 * (rows < count)
         return _block_loss(model, block)(
-            _Block(free, guess, usual, some, weights, 1.0 * (start == 0))
+            _Block(free, guess, usual, *some, weights, 1.0 * (start == 0))
         )
 
     def loss(free: HostArray, count: int) -> tuple[float, HostArray]:
@@ -205,13 +207,15 @@ def _maximise(model: Model, guess: HostArray, usual: _Usual, arms: Arms) -> Lear
     return Learned(prior, lift, settled, steps)
 
 
-def _with_uncertain_mean(lift: Lift, arms: Arms, shape: HostArray) -> Lift:
+def _with_uncertain_mean(
+    lift: Lift, arms: Arms, shape: HostArray, is_real: HostArray | bool = True
+) -> Lift:
     """Widen the lift by the error of its learned mean, which is large when campaigns are few."""
     rate = (arms.buyers.sum(axis=1, keepdims=True) + 0.5) / (
         arms.customers.sum(axis=1, keepdims=True) + 1
     )
     with np.errstate(divide="ignore"):
-        noise = 2 * np.mean((1 - rate + 1 / shape) / (rate * arms.customers), axis=1)
+        noise = 2 * np.mean((1 - rate + 1 / shape) / (rate * arms.customers), axis=1, where=is_real)
     return lift._replace(
         sd=float(np.sqrt(lift.sd**2 + 1 / max(np.sum(1 / (lift.sd**2 + noise)), 0.1)))
     )
@@ -221,7 +225,7 @@ def fit_priors(arms: Arms, revenue_squares: ArrayLike | None = None) -> Learned:
     """Learn how campaigns differ from one another, and the usual size and spread of the lift.
 
     Args:
-        arms: Past campaigns, each field `[campaigns, arms]`.
+        arms: Past campaigns, each field `[campaigns, arms]`. An arm without customers is masked.
         revenue_squares: Each arm's sum of squared prices. With it `alpha_price` comes from the
             prices' spread, and without it from how the arms' mean prices differ. With too few
             campaigns for that, it is 1.
@@ -245,9 +249,12 @@ def fit_priors(arms: Arms, revenue_squares: ArrayLike | None = None) -> Learned:
     odds = buyers.sum() / max(customers.sum() - buyers.sum(), 0.5)
     usual = _Usual(odds, revenue.sum() / buyers.sum(), np.full(buyers.shape[1], shape))
     guess = np.array([-1, *np.log([3, 10]), 0, 0, 0])
-    prior, lift, converged, steps = _fit(_history, guess, usual, arms)
+    # A campaign with fewer than two arms tells nothing of the lift, with a mask or without.
+    is_real = (customers > 0) | (np.count_nonzero(customers, axis=1) < 2)[:, None]
+    active = None if is_real.all() else 1.0 * is_real
+    prior, lift, converged, steps = _fit(_history, guess, usual, arms, active)
     lift = Lift(float(lift.mean[1]), lift.sd, USUAL_EXCEPTIONS)
-    lift = _with_uncertain_mean(lift, arms, prior.alpha_price)
+    lift = _with_uncertain_mean(lift, arms, prior.alpha_price, is_real)
     return Learned(Prior(*(float(field[0]) for field in prior)), lift, converged, steps)
 
 

@@ -98,6 +98,14 @@ def one_campaign(observed: Observed, assumptions: Assumptions) -> Experiment:
     return experiment
 
 
+def _of_batch(observed: Observed, assumptions: Assumptions) -> Experiment:
+    """Consecutive campaigns with the same arms. An option may fit others in the batch, and not these."""
+    try:
+        return resolve(observed, assumptions)
+    except InputError as error:
+        raise InputError(*(f"Row {observed.rows[0]}: {why}" for why in error.args)) from None
+
+
 def segments(observed: Observed, assumptions: Assumptions) -> Experiment:
     """One test's segments, which learn their priors from one another."""
 
@@ -135,7 +143,7 @@ def open_campaigns(
         def experiments() -> Generator[Experiment, None, None]:
             experiment = None
             for observed in source.chunks:
-                experiment = (resolve if source.is_batch else one_campaign)(observed, assumptions)
+                experiment = (_of_batch if source.is_batch else one_campaign)(observed, assumptions)
                 caller().tell(experiment.notes)
                 yield experiment
             if experiment is None:

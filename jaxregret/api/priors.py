@@ -17,6 +17,7 @@ from jaxregret.files.opening import Data, PathLike
 from jaxregret.files.outputs import write_whole
 from jaxregret.files.priors_file import as_json
 from jaxregret.files.sources import Reading, open_source
+from jaxregret.model.arrays import HostArray
 from jaxregret.model.names import folded, plain
 from jaxregret.model.observed import Observed
 from jaxregret.model.records import Arms, Lift, Prior
@@ -68,6 +69,15 @@ def _refuse_currencies(runs: Sequence[Observed]) -> None:
         )
 
 
+def _side_by_side(runs: Sequence[Observed]) -> tuple[Arms, HostArray]:
+    """All campaigns' arms and squared prices. Those with fewer arms get empty ones."""
+    totals = [np.array([*run.arms, run.revenue_squares]) for run in runs]
+    most = max(own.shape[2] for own in totals)
+    padded = [np.pad(own, ((0, 0), (0, 0), (0, most - own.shape[2]))) for own in totals]
+    *fields, squares = np.concatenate(padded, axis=1)
+    return Arms(*fields), squares
+
+
 @public
 def learn_priors(
     data: Data,
@@ -86,16 +96,15 @@ def learn_priors(
         runs = list(source.chunks)
     if faults := [f"Row {run.rows[at]}: {why}" for run in runs for at, why in sorted(run.faults)]:
         raise InputError(*faults)
-    if len({len(run.actions.names) for run in runs}) != 1:
-        raise InputError("The history needs campaigns, all with the same number of arms.")
+    if not runs:
+        raise InputError("The history holds no campaign.")
     priceless = np.concatenate(
         [np.broadcast_to(run.is_conversions, run.rows.shape) for run in runs]
     )
     if priceless.any() and not priceless.all():
         raise InputError("Some campaigns in the history have revenue, and others only conversions.")
     _refuse_currencies(runs)
-    arms = Arms(*np.concatenate([run.arms for run in runs], axis=1))
-    squares = np.concatenate([run.revenue_squares for run in runs])
+    arms, squares = _side_by_side(runs)
 
     from jaxregret.analysis.learning import fit_priors
 

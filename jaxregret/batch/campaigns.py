@@ -65,6 +65,7 @@ def as_campaigns(
 
     cost, cost_sd = cost if isinstance(cost, Cost) else (cost, None)
     if lift is not None:
+        lift = Lift(*lift)
         mean = lift.mean * (np.arange(shape[1]) > 0) if np.ndim(lift.mean) == 0 else lift.mean
         mean = spread("the lift's mean", mean, shape[1:], shape)
         sd = spread("the lift's sd", lift.sd, (), shape[:1])

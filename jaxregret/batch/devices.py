@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -45,6 +45,13 @@ def default_device_for(mesh: Mesh) -> Any:
     """The default device under which programs are traced for this mesh, in whichever thread."""
     # Naming a device where the present one would do would only have everything traced anew.
     return jax.default_device.value if is_cpu(mesh) == targets_cpu() else mesh.local_devices[0]
+
+
+@contextmanager
+def on_device(device: Any) -> Iterator[None]:
+    """`on_the_host`, with this default device."""
+    with on_the_host(), jax.default_device(device):
+        yield
 
 
 @cache
@@ -109,7 +116,7 @@ def map_campaigns(
         if dtype != np.float64:
             with np.errstate(over="ignore"):
                 part = jax.tree.map(lambda leaf: leaf.astype(dtype), part)
-        with on_the_host(), jax.default_device(device):
+        with on_device(device):
             return _program(function, setting, chunk, mesh)(part)
 
     first = launch(0)  # It compiles the program for all, and gives the shapes before it has run.

@@ -41,18 +41,6 @@ def changed_at(folder: Path) -> int | None:
     return None
 
 
-def why_jax_cannot_start() -> str:
-    """Nothing, if it can. Where a GPU is asked for and missing, JAX fails without a word."""
-    import jax
-
-    try:
-        jax.devices()
-    except (AssertionError, RuntimeError) as error:
-        wanted = os.environ.get("JAX_PLATFORMS", "")
-        return f"JAX has no device with JAX_PLATFORMS={wanted}. Set it to cpu.\n{error}"
-    return ""
-
-
 @cache
 def prepare_jax(*, accelerate: bool) -> Path:
     """Set JAX's options before it is imported, and give the cache's folder. What the user has set stays.

@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 
 import click
 
+from jaxregret.api.devices import why_jax_cannot_start
 from jaxregret.caller import called_by
-from jaxregret.cli.cache import why_jax_cannot_start
 from jaxregret.cli.terminal import Terminal
 from jaxregret.errors import InputError, nearest
 from jaxregret.stack import with_room

@@ -26,7 +26,7 @@ def _log_own_evidence(arms: Arms, prior: Prior) -> Array:
     return jnp.sum(bought + passed - seen + jnp.where(priced, paying, 0))
 
 
-def log_evidence(arms: Arms, prior: Prior, lift: Lift) -> Array:
+def log_evidence(arms: Arms, prior: Prior, lift: Lift, active: Array | None = None) -> Array:
     """The log probability of one campaign's buyers and revenues, up to a term in them and `alpha_price`.
 
     The lift multiplies that of independent arms by the kernel's mean under the posterior, over its
@@ -35,6 +35,6 @@ def log_evidence(arms: Arms, prior: Prior, lift: Lift) -> Array:
     prior = by_arm(arms, prior)
     own, loose = jax.vmap(_log_own_evidence, (None, 0))(arms, stack_records(prior, loosened(prior)))
     beliefs = stack_records(update(arms, prior), prior)
-    after, before = jax.vmap(log_kernel_mean, (0, None))(beliefs, kernel_of(prior, lift))
+    after, before = jax.vmap(log_kernel_mean, (0, None))(beliefs, kernel_of(prior, lift, active))
     usual = jnp.log1p(-lift.exceptions) + own + (after - before)
     return jnp.logaddexp(usual, jnp.log(lift.exceptions) + loose)

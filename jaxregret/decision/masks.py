@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxregret.decision.arithmetic import root
 from jaxregret.model.conjugate import by_arm, mean_revenue, update
 from jaxregret.model.records import Arms, Campaign, Prior
 
@@ -16,6 +17,12 @@ def unless_masked(active: Array | None, values: Array, masked: Array | float) ->
     if active is None:
         return values
     return jnp.where(lax.broadcast_in_dim(active != 0, values.shape, (0,)), values, masked)
+
+
+def _shared_by_two(sd: Array, active: Array) -> Array:
+    """Between two real arms only the sum of the variances matters, and the panels do best with halves."""
+    is_shared = (active != 0) & (jnp.count_nonzero(active) == 2) & (jnp.min(sd) >= 0)
+    return jnp.where(is_shared, root(jnp.sum(sd**2) / 2), sd)
 
 
 def filled(campaign: Campaign) -> Campaign:
@@ -42,13 +49,15 @@ def filled(campaign: Campaign) -> Campaign:
     stand_in = Arms(2 * buyers, buyers, 2 * revenue * buyers), Prior(1, 1, 1, 2 * revenue, 2), cost
     arms, prior, cost = jax.tree.map(lambda *both: unless_masked(active, *both), real, stand_in)
     cost_sd, lift, order_cost = campaign.cost_sd, campaign.lift, campaign.order_cost
+    if cost_sd is not None:
+        cost_sd = _shared_by_two(unless_masked(active, cost_sd, 0), active)
     if fixed.has_own_margins:
         campaign = campaign._replace(margin=unless_masked(active, campaign.margin, margin))
     return campaign._replace(
         arms=arms,
         prior=prior,
         cost=cost,
-        cost_sd=None if cost_sd is None else unless_masked(active, cost_sd, 0),
+        cost_sd=cost_sd,
         order_cost=None if order_cost is None else unless_masked(active, order_cost, 0),
         lift=lift and lift._replace(mean=unless_masked(active, lift.mean, 0)),
     )

@@ -70,7 +70,7 @@ def read_campaigns(
     number_format = numbers.survey(table, list(figures.values()))
     number_format.require_clear()
     others = [at for at, name in enumerate(table.names) if at not in columns.values()]
-    selected = ["fault", *(f"c{at}" for at in others)]
+    selected = ["fault", *map(table.passed, others)]
     selected += [f"{table.text(columns['name'])} AS name"] if "name" in columns else []
     for key, at in figures.items():
         selected.append(f"{number_format.sql(table, at)} AS {key}")

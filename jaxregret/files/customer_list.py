@@ -56,7 +56,7 @@ class CustomerList:
         table, done = self.table, 0
         places = {key: table.column(feature.name) for key, feature in wanted.items()}
         names = dict(enumerate(table.output_names())) if passing else {}
-        selected = ["fault", *(f"c{at}" for at in names)]
+        selected = ["fault", *map(table.passed, names)]
         for key, at in places.items():
             is_label = wanted[key].levels is not None
             sql = table.text(at) if is_label else features.values_of(table, at, wanted[key])

@@ -53,12 +53,13 @@ def _shape_from_mean_prices(arms: Arms) -> float | None:
 
     Noise shrinks with the buyers and a true difference does not, which tells the two apart.
     """
-    usable = ((arms.buyers >= _FEWEST_BUYERS) & (arms.revenue > 0)).all(axis=1)
-    buyers, revenue = arms.buyers[usable], arms.revenue[usable]
+    buyers, revenue = arms.buyers[:, :2], arms.revenue[:, :2]
+    usable = ((buyers >= _FEWEST_BUYERS) & (revenue > 0)).all(axis=1)
+    buyers, revenue = buyers[usable], revenue[usable]
     if len(buyers) <= FEWEST_ROWS:
         return None
-    gaps = np.diff(np.log(revenue / buyers)[:, :2])[:, 0]
-    noise = np.sum(1 / buyers[:, :2], axis=1)
+    gaps = np.diff(np.log(revenue / buyers))[:, 0]
+    noise = np.sum(1 / buyers, axis=1)
     fits = []
     # A gap's variance is spread * (noise + true), where `true` stands for real differences.
     for true in (0, *np.median(noise) * np.geomspace(0.03, 30, 80)):

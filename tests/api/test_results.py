@@ -144,6 +144,23 @@ def test_rows_in_every_form_and_campaigns_with_other_arms(tmp_path):
         written.to_dicts()
 
 
+def test_long_ids_and_durations_come_through_a_batch(tmp_path):
+    ids = [2**60 + 1, None, 2**60 + 2]
+    frame = pd.read_csv(ROOT / "examples" / "campaigns.csv").head(3)
+    batch = jr.analyze_batch(frame.assign(id=pd.array(ids, "Int64"), ran=pd.Timedelta(hours=36)))
+    assert pa.table(batch.to_pandas())["id"].to_pylist() == ids
+    batch.write(tmp_path / "out.parquet")
+    assert pd.to_timedelta(pd.read_parquet(tmp_path / "out.parquet").ran[0]) == pd.Timedelta(
+        hours=36
+    )
+
+
+def test_an_option_that_does_not_fit_one_campaign_of_a_batch_names_its_row():
+    named = {"arms": [{"name": name, "n": 50, "conversions": [5, 9]} for name in "xy"]}
+    with pytest.raises(jr.InputError, match='Row 2: cost= names "y"'):
+        jr.analyze_batch([named, HILLSTROM], cost={"y": 0.1})
+
+
 def test_a_notebook_gets_tables_and_charts_in_which_names_stay_text():
     hostile = "<script>$x$"
     result = jr.analyze(pa.table(ROWS | {"arm": ["control", hostile] * 3}))

@@ -177,6 +177,16 @@ def test_a_masked_arm_changes_no_figure_of_the_other_methods(x64, function, lift
     assert not np.isfinite(found[~active]).any()
 
 
+def test_a_masked_arm_leaves_a_small_holdout_beside_an_uncertain_cost_precise():
+    arms = jr.Arms(
+        [[800, 16_000, 0]] * 2, [[3, 110, 0], [8, 104, 0]], [[270, 9900, 0], [650, 9500, 0]]
+    )
+    prior, cost = jr.Prior(2, 120, 1.5, 240, 5), jr.Cost([0, 0.07, 0], [0, 0.02, 0])
+    found = jr.decide_batch(arms, prior, cost, margin=0.4, active=[1, 1, 0])
+    assert (found.status == jr.Status.OK).all()
+    assert (found.error < 2e-7 * found.regret[:, :2].sum(axis=1)).all()
+
+
 def test_a_masked_control_and_masks_that_make_no_sense():
     arms = jr.Arms(*(np.tile(field, (4, 1)) for field in THREE))
     found = jr.decide_batch(

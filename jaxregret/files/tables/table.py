@@ -241,6 +241,14 @@ class Table:
         """SQL for a column as text."""
         return f"CAST(c{column} AS VARCHAR)"
 
+    def passed(self, column: int) -> str:
+        """SQL for a column that is only handed on. Few libraries could take DuckDB's durations."""
+        return (
+            f"{self.text(column)} AS c{column}"
+            if self.types[column] == "INTERVAL"
+            else f"c{column}"
+        )
+
     def trimmed(self, column: int) -> str:
         """SQL for a column as text, without the spaces around it."""
         return f"trim({self.text(column)}, ' ' || chr(9) || chr(160))"
