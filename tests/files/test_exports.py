@@ -163,6 +163,7 @@ class TestWhatARowIs:
         ("header", "labels", "sizes"),
         [
             ("date", ["2025-03-01", "2025-03-02", "2025-03-03"], [1000, 1000, 1000]),
+            ("day", "123456", [1000, 998, 997, 994, 993, 991]),
             ("Message", ["Welcome", "Reminder", "Last call"], [1000, 970, 940]),
         ],
     )
@@ -174,16 +175,15 @@ class TestWhatARowIs:
         ]
         path = table(f"{header},arm,recipients,buyers,revenue", *rows)
         assert asks(path, re.escape("customers={'A': 1000, 'B': 1000}"))
-        assert totals(path, customers={"A": 1000, "B": 1000}) == [
-            [1000, 1000],
-            [15, 21],
-            [450, 630],
-        ]
+        sold = [5 * len(sizes), 7 * len(sizes)]
+        found = totals(path, customers={"A": 1000, "B": 1000})
+        assert found == [[1000, 1000], sold, [30 * own for own in sold]]
         assert totals(path, count="recipients")[0] == [sum(sizes)] * 2
 
-    def test_a_filter_on_a_column_of_the_orders_takes_no_buyer_out(self, table):
+    @pytest.mark.parametrize("blank", ["", "(not set)"])
+    def test_a_filter_on_a_column_of_the_orders_takes_no_buyer_out(self, table, blank):
         rows = ["1,mail,40,web", "2,mail,30,store", "3,control,9,web"]
-        path = table(f"{PLAIN},channel", *idle("{id},{arm},0,"), *rows)
+        path = table(f"{PLAIN},channel", *idle("{id},{arm},0," + blank), *rows)
         assert asks(path, "unpaid='channel=store'", where="channel!=store")
         assert totals(path, unpaid="channel=store") == [[21, 22], [1, 1], [9, 40]]
         staff = table(f"{PLAIN},staff", *idle("{id},{arm},0,"), "1,mail,40,", "2,mail,30,yes")
@@ -320,7 +320,18 @@ class TestWhichSalesCount:
             ),
             ("Belegart", ["1,1,50,Rechnung", "2,1,10,Gutschrift"]),
             ("Transaction Type", ["1,1,50,Sales Receipt", "2,1,10,Refund Receipt"]),
-            ("Quantity", ["1,1,50,2", "2,1,10,-1", "3,2,30,1", "4,2,-30,-1"]),
+            ("Quantity", ["1,1,50,2", "2,1,10,-1", "3,2,30,1", "4,2,30,-1.0"]),
+            ("qty", ["1,1,40,1", "2,2,30,1", "2,2,-5,1", "3,2,-30,-1", "3,2,5,-1"]),
+            ("qty", ["1,1,40,-1"]),
+            ("status", ["1,1,40,Paid", "2,2,30,Credit note"]),
+            (
+                "status,type",
+                ["1,1,40,paid,Invoice", "2,2,30,refunded,Invoice", "3,2,30,paid,Credit Note"],
+            ),
+            (
+                "status,type",
+                ["1,1,40,paid,Invoice", "2,2,30,paid,Invoice", "3,2,30,refunded,Credit Note"],
+            ),
             ("IsWon", ["1,1,40,true", "2,2,30,false"]),
             ("livemode", ["1,1,40,true", "2,2,30,false"]),
             ("is_paid", ["1,1,40,TRUE", "2,2,30,FALSE"]),
@@ -336,6 +347,7 @@ class TestWhichSalesCount:
         ("header", "rows", "answer"),
         [
             ("Sale type", ["1,1,50,Order", "2,1,10,Return"], "Sale type=Return"),
+            ("kind", ["1,1,50,Invoice", "2,1,10,Credit"], "kind=Credit"),
             ("is_test", ["1,1,40,false", "2,2,30,true"], "is_test=true"),
             ("Storno", ["1,1,40,", "2,2,30,X"], "Storno=X"),
         ],
@@ -358,6 +370,35 @@ class TestWhichSalesCount:
         found = [totals(path, revenue=own)[2] for own in ("amount/100", "amount * 0.01", "amount")]
         assert found == [[9.99, 40.5], [9.99, 40.5], [999, 4050]]
         assert asks(path, "amount/0", revenue="amount/0")
+
+    def test_costs_beside_amounts_in_cents(self, table):
+        rows = [*idle("{id},{arm},0,0"), "1,mail,4050,500", "2,control,999,0"]
+        whole = table(
+            "user_id,arm,amount,off",
+            *idle("{id},{arm},0,0"),
+            "1,mail,40.5,5",
+            "2,control,9.99,0",
+            name="whole.csv",
+        )
+        path = table("user_id,arm,amount_cents,off", *rows)
+        assert asks(path, "revenue='amount_cents/100'", cost_column="off")
+        found, truth = (
+            read(path, cost_column="off", revenue="amount_cents/100"),
+            read(whole, cost_column="off"),
+        )
+        for own, other in zip(found.outlays, truth.outlays, strict=True):
+            np.testing.assert_allclose(own, other, atol=1e-12)
+
+    def test_customers_who_order_in_the_same_minute_stay_apart(self, table):
+        rows = [
+            "2000,2025-03-04 09:15,10,",
+            "2001,2025-03-04 09:15,7,refunded",
+            ",2025-03-04 09:15,5,",
+        ]
+        orders = table("user_id,ordered_at,total,status", *rows * 2, name="orders.csv")
+        assert totals(
+            table("user_id,arm", *idle("{id},{arm}")), orders=orders, order_id="ordered_at"
+        )[2] == [0, 10]
 
     def test_copies_of_orders_that_have_no_id(self, table):
         rows = [f"{2000 + at},2025-03-0{at} 09:15:0{at},{at}0" for at in range(1, 6)]
@@ -494,16 +535,12 @@ class TestAFileOfOrders:
         orders = table(
             "user_id,email,total", "2000,u2000@example.com,5", *guests, name="orders.csv"
         )
-        assert asks(assigned, "3 orders match nobody.*id='email'.*id='user_id'", orders=orders)
-        assert [totals(assigned, orders=orders, id=own)[2] for own in ("email", "user_id")] == [
-            [10, 25],
-            [0, 5],
-        ]
-        strangers = [row.replace("@", "@other.") for row in guests]
-        orders = table(
-            "user_id,email,total", "2000,u2000@example.com,5", *strangers, name="orders.csv"
+        assert totals(assigned, orders=orders)[2] == [10, 25]
+        assert totals(assigned, orders=orders, id="user_id")[2] == [0, 5]
+        shared = table(
+            "user_id,arm,email", *idle("{id},{arm},u{id}@example.com"), "7,mail,u1001@example.com"
         )
-        assert totals(assigned, orders=orders)[2] == [0, 5]
+        assert totals(shared, orders=orders)[2] == [0, 25]
 
     def test_ids_that_lost_their_zeros_in_one_file(self, table):
         assigned = table(

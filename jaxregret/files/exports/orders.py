@@ -66,10 +66,11 @@ def repeated_amounts(rows: Rows) -> tuple[int, int, int]:
 def copies(rows: Rows, time: int) -> tuple[int, int]:
     """How many of the first sales have a time, and how many of them repeat a customer, time and amount."""
     source = rows.source(more=f", c{time} AS moment")
-    tests = "".join(f", c{at}" for at in rows.roles.tests)  # An order may count in each of them.
+    # An order may be listed under each test, and again whenever its status changes.
+    labels = "".join(f", c{at}" for at in (*rows.roles.tests, *rows.roles.statuses))
     [counts] = rows.table.query(f"""
-        SELECT count(*), count(*) - count(DISTINCT (customer, moment, amount {tests})) FROM (
-            SELECT customer, moment, amount {tests} FROM ({source})
+        SELECT count(*), count(*) - count(DISTINCT (customer, moment, amount {labels})) FROM (
+            SELECT customer, moment, amount {labels} FROM ({source})
             WHERE amount > 0 AND customer IS NOT NULL AND moment IS NOT NULL AND {rows.kept}
             LIMIT {_MOST_COMPARED}
         )""").fetchall()
@@ -101,7 +102,8 @@ def twins(rows: Rows, is_marked: str) -> Twins:
                 bool_or(marked > 0 AND others > 0) AS has_twin, bool_or(others > 1) AS is_double
             FROM (
                 SELECT customer, amount, count_if({is_marked}) AS marked, count_if(NOT {is_marked}) AS others
-                FROM ({rows.source()}) WHERE amount > 0 AND {rows.kept} GROUP BY ALL
+                FROM ({rows.source()}) WHERE amount > 0 AND {rows.kept} AND NOT {rows.meanings["takes_back"]}
+                GROUP BY ALL
             ) AS amounts GROUP BY customer
         )""").fetchall()
     return Twins(*counts)

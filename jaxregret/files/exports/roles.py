@@ -20,6 +20,7 @@ from jaxregret.model.rules import CURRENCY
 
 _MOST_PERIODS = 3  # Columns of a table of customers that are searched for a change of the split.
 _MOST_BREAKDOWNS = 10  # The same for totals, whose rows are few.
+_MOST_STATUSES = 20
 _MANY = 10  # A row that counts this many contacts is seldom one customer's.
 _SCALED = re.compile(r"(?P<name>.+)(?P<sign>[*/])\s*(?P<factor>(?=[0.]*[1-9])\d{0,9}\.?\d{1,9})\s*")
 _NAMED = ("arm", "revenue", "converted", "id", "order_id", "count", "buyers", "squares")
@@ -48,7 +49,7 @@ class Roles(Sample):
     lists_conversions = False  # A file of orders that has no amounts.
     id_is_optional = False  # A row without an id is then a customer of its own.
 
-    _order_id_is_time = False
+    order_id_is_time = False  # With the customer, it then names the order.
 
     def __init__(self, table: Table, layout: Layout) -> None:
         super().__init__(table)
@@ -70,7 +71,7 @@ class Roles(Sample):
         # An event with a price may also say that a sale does not count, so it stays among them.
         named += [name for name, price in self.layout.cost_column.items() if price in (None, 1, -1)]
         taken = {*self.parts.values(), *self.table.matching(filter(None, named))}
-        if self._order_id_is_time:  # It still says when.
+        if self.order_id_is_time:  # It still says when.
             taken.discard(self.order_id or 0)
         return [at for at in range(len(self.cells)) if at not in taken]
 
@@ -98,7 +99,8 @@ class Roles(Sample):
 
     def marks_trials(self, column: int) -> bool:
         """Whether a column may mark orders that were only made to try the shop."""
-        return self.arm is None and self.is_called(column, words.TRIAL) and self.holds_flags(column)
+        names = [words.TRIAL] + [words.MAYBE_TRIAL] * (self.arm is None)  # Else it may mean an arm.
+        return self.is_called(column, *names) and self.holds_flags(column)
 
     def possible_ids(self) -> list[int]:
         """The columns that could name the customer, the likeliest first."""
@@ -311,11 +313,13 @@ class Roles(Sample):
             own = ["name"] * has_lines + ["id"] * self._is_orders
             if found := [at for at in self.table.matching(own) if at in self.others]:
                 self.order_id = self.parts["order_id"] = found[0]
-        self._order_id_is_time = self.order_id is not None and self.holds_dates(self.order_id)
+        self.order_id_is_time = self.order_id is not None and self.holds_dates(self.order_id)
 
     def _find_units(self) -> None:
         """A whole order's total says nothing of the sign of one item."""
-        is_of_order = self.is_called(self.revenue, words.WHOLE_ORDER) and self.called(words.ITEM)
+        orders = [] if self.order_id is None else self.filled(self.order_id)
+        has_lines = len(set(orders)) < len(orders) and self.called(words.ITEM)
+        is_of_order = self.is_called(self.revenue, words.WHOLE_ORDER) and has_lines
         if self.count is None and not is_of_order:
             own = [self.times] if self.is_called(self.times, words.QUANTITY) else []
             self.units = next(iter(own + self.called(words.QUANTITY)), None)
@@ -356,7 +360,15 @@ class Roles(Sample):
 
     def _says_unpaid(self, column: int) -> bool:
         values = set(self.filled(column))
-        return len(values) <= 20 and any(fits(words.UNPAID, value) for value in values)
+
+        def has(*kinds: Pattern[str]) -> bool:
+            return any(fits(kind, value) for kind in kinds for value in values)
+
+        if len(values) > _MOST_STATUSES:
+            return False
+        if has(words.CREDIT, words.MAYBE_CREDIT) and has(words.PAID, words.INVOICE):
+            return True
+        return any(fits(words.UNPAID, own) and not fits(words.CREDIT, own) for own in values)
 
     def _follows(self, column: int, outcome: int) -> bool:
         """Whether a column could be the revenue: it has figures, and only where somebody bought."""

@@ -82,6 +82,7 @@ class Rows:
         carried: The covariates, features and cost columns, by their keys.
         groups: The columns that are cut for segments.
         repeats: Where orders have several lines, the columns in which a repeated one is equal.
+        guests: SQL for a row's customer, where some are found by another id.
     """
 
     def __init__(self, roles: Roles) -> None:
@@ -92,6 +93,7 @@ class Rows:
         self.carried: dict[str, Carried] = {}
         self.groups: dict[int, Groups] = {}
         self.has_lines, self.repeats = False, ""
+        self.guests: str | None = None
         # Looking for empty rows reads every column, so it waits for a sign of them.
         self._filled = self.table.has_content if roles.arm is None else "true"
         figures = (
@@ -181,7 +183,10 @@ class Rows:
         roles, table = self.roles, self.table
         refund = "0::DOUBLE" if roles.refunds is None else f"abs({self.figure(roles.refunds)})"
         customer = "NULL" if roles.id is None else ids.key(table, roles.id, as_text=ids_as_text)
+        customer = self.guests or customer
         order = "NULL" if roles.order_id is None else ids.key(table, roles.order_id, as_text=True)
+        if roles.order_id_is_time and roles.id is not None:
+            order = f"({order}) || ' by ' || ({customer})"
         named = self.keys | self.times | {key: own.sql for key, own in self.carried.items()}
         keys = "".join(f"{sql} AS {key}, " for key, sql in named.items())
         return f"""SELECT {keys} fault, {self._amount(refund)} AS amount, {refund} AS refund,
@@ -315,7 +320,12 @@ class Rows:
         keys = {f"c{at}": f"c{at}" for at in labels if at is not None}
         keys |= {f"p{at}": self._period(at) for at in roles.periods}
         if roles.units is not None:
-            keys["returns_units"] = f"coalesce(TRY_CAST(c{roles.units} AS DOUBLE) < 0, false)"
+            units = (
+                f"replace(c{roles.units}, ',', '.')"
+                if table.types[roles.units] == "VARCHAR"
+                else f"c{roles.units}"
+            )
+            keys["returns_units"] = f"coalesce(TRY_CAST({units} AS DOUBLE) < 0, false)"
         signs = len(self.number_format.currencies) + bool(roles.layout.exchange)
         if roles.currency is not None:
             keys["currency"] = f"c{roles.currency}"

@@ -12,7 +12,7 @@ COMPARED = 2**MOST_ARMS - 1
 OTHER_ARM, UNASSIGNED, BLANK_ARM, NO_ID = (2 ** (MOST_ARMS + at) for at in range(4))
 DISAGREEING = -1  # The segment of a customer whose rows are in several.
 
-_PAID = "if(is_unpaid, 0, if(takes_back, -abs(amount), amount) * rate)"
+_PAID = "if(is_unpaid, 0, if(takes_back, -amount, amount) * rate)"
 _UNPAID = "(if(is_unpaid, amount, 0) + refund) * rate"
 
 
@@ -24,7 +24,8 @@ def is_kept(arms: str) -> str:
 def needs_text_ids(tables: Sequence[Rows]) -> bool:
     """Whether ids must be compared as text, which is slower than as numbers."""
     return not all(
-        at.roles.id is not None and ids.is_integer(at.table, at.roles.id) for at in tables
+        at.roles.id is not None and at.guests is None and ids.is_integer(at.table, at.roles.id)
+        for at in tables
     )
 
 

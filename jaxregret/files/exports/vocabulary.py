@@ -43,7 +43,7 @@ REVENUE = (
     ),
     UNIT_PRICE,
     _any_of(
-        "(order)?(revenue|spend|sales|amount|value|total)(amount|price)?(in)?(cents|pence|micros)"
+        f"(order|sub)?(revenue|spend|sales|amount|value|total)(amount|price|paid)?({_CURRENCY})?(in)?(cents|pence|micros)"
     ),
 )
 CONVERTED = (
@@ -93,13 +93,13 @@ PER_CUSTOMER = _any_of(
 )
 VIEW = _any_of(""".*(goal|metric|kpi|event|window|attribution|breakdown|dimension)(name|type|model|days)?
     (as_of|snapshot|cumulative).*""")
-MESSAGE = _any_of("(flow)?(message|e?mail|step|touch)(name|id|no|number|subject)? subject(line)?")
+MESSAGE = _any_of("(flow)?(message|e?mail|step|touch)(name|id|no|number)?")
 PERIOD = _any_of("date day week(no|number|start)? month")
 SUBTOTAL = _any_of("(grand|sub)?totals? overall all(users|devices|traffic|visitors|regions)?")
 
 # Lines of orders.
 ITEM = _any_of("(line)?(item)?(sku|product|item|article)(id|name|title|code)? lineitem.*")
-QUANTITY = _any_of("(line|product)?(item)?(quantity|qty|units)(ordered|sold)?")
+QUANTITY = _any_of("(line|product|net)?(item)?(quantity|qty|units)(ordered|sold)?")
 LINE_NUMBER = _any_of("line(item)?(id|no|number)")
 PRICE = _any_of("price")
 WHOLE_ORDER = _any_of(f"(order|transaction|grand|invoice).* total({_CURRENCY})?")
@@ -116,7 +116,7 @@ ORDER_STATUS = _any_of("(order|payment|financial|transaction|purchase|invoice|sa
 OTHER_STATUS = _any_of(
     ".*(fulfil|ship|deliver|tax|risk|mail|sms|market|subscri|customer|user|account|member|loyal|life|marital).*"
 )
-EVENT = _any_of("""event(name|type|action)? (transaction|txn|record|sale|document|doc)?_type metric(name)?
+EVENT = _any_of("""event(name|type|action)? (transaction|txn|record|document|doc)?_type metric(name)?
     beleg(art|typ)""")
 _REFUND = "refund|chargeback|erstatt|rembours|reembols"
 _CANCELLATION = "cancel|storn[io]|annul|voided|disput|deleted"
@@ -128,8 +128,10 @@ TAKEN_BACK = _any_of(
     "(is|was|has)?(order)?(refund(ed)?|returned|chargeback|voided|cancell?ed)(flag)?"
 )
 OF_THE_TEST = _any_of(".*conver.*")
-PAYMENT = _any_of("(is|was)?(paid|captured|settled|won|success(ful)?|succeeded)(flag)? live_mode")
-TRIAL = _any_of("is_test(order)? test(order|mode)?")
+PAYMENT = _any_of(
+    "(is|was|hs_is)?(paid|captured|settled|(closed)?won|success(ful)?|succeeded)(flag)? live_mode"
+)
+TRIAL, MAYBE_TRIAL = _any_of("(is)?test(order|mode)"), _any_of("(is)?test")
 REFERENCE = _any_of(".*(id|no|number|reason|code)")
 NET = _any_of("net.* .*_net")
 NONE = _any_of("f false n no none no(refund|return|cancel).* not(refund|return|cancel).*")
@@ -138,10 +140,14 @@ PAID = _any_of("""paid completed? success(ful)? succeeded captured settled fulfi
     (placed)?order(placed|completed)? bezahlt abgeschlossen payée? pagado completado""")
 PARTLY_REFUNDED = _any_of("part(ial)?(ly)?refund(ed)?")
 # A ledger's own rows: for a sale, and for money that was paid back.
-INVOICE = _any_of("(sales|tax)?(invoice|receipt) rechnung facture factura fattura")
-_CREDIT = """(sales)?credit(note|memo) refund_receipt gutschrift avoir nota_(de|di)_cr[eé]dito"""
+INVOICE = _any_of(
+    "(sales|tax)?(invoice|receipt) rechnung facture factura fattura accrec out_invoice"
+)
+_CREDIT = """(sales)?credit(note|memo) refund_receipt gutschrift storno_rechnung rechnungs_korrektur avoir
+    nota_(de|di)_cr[eé]dito accrec_credit out_refund"""
 CREDIT = _any_of(_CREDIT)
-A_REFUND = _any_of("refund refunded_order order_refunded (sales)?return")
+MAYBE_CREDIT = _any_of("(sales)?return credit retoure")
+A_REFUND = _any_of("refund refunded_order order_refunded")
 _UNDONE = """(wc|fully|order)?(refund(ed)?|cancell?ed)(order)? void(ed)? returned charge(d)?back
     reversed restocked storniert (rück)?erstattet annulée? remboursée? cancelado reembolsado"""
 UNDONE = _any_of(_UNDONE)

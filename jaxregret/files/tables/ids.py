@@ -12,7 +12,7 @@ OTHER_ID_COLUMNS = """contact_id person_id profile_id lead_id recipient_id buyer
     cust_id customer_no customer_number customer_key user_key uid user_uuid user_pseudo_id
     distinct_id household_id household_key anonymous_id cookie_id device_id""".split()
 EMAIL_COLUMNS = """email email_address customer_email user_email contact_email
-    subscriber_email""".split()
+    subscriber_email billing_email""".split()
 
 _ROW_NAMES = ["", "rownames", "row", "index", "unnamed0", "name"]
 _ID_ENDING = re.compile(r".*([\W_](?i:id)|[a-z](Id|ID))")

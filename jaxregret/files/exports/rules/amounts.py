@@ -12,7 +12,9 @@ from jaxregret.model.observed import NO_PRICE
 
 _MOST_CONVERSIONS = 1000  # Of one customer.
 _LARGEST_COUNT = 20  # Whole amounts up to here may be numbers of purchases.
-_OF_STRIPE = re.compile(r"(ch|py|pi|in|cs|txn|cus)_\w+")  # Its API counts money in cents.
+_OF_STRIPE = re.compile(
+    r"(ch|py|pi|in|cs|txn|cus)_(?=\w*\d)\w{4,}"
+)  # Its API counts money in cents.
 
 
 def whole_amounts(export: Export) -> Iterator[str]:
@@ -79,22 +81,34 @@ def one_currency(export: Export) -> Iterator[str]:
         ]
 
 
+def _parts(name: str) -> int:
+    """How many of a column's units make one of its currency, by its name."""
+    return next((parts for parts, own in words.PARTS_OF_MONEY.items() if words.fits(own, name)), 1)
+
+
+def _other_money(export: Export) -> list[str]:
+    """The columns of costs and refunds that stand beside the revenue."""
+    table, refunds = export.sales.table, export.sales.roles.refunds
+    costs = [name for name, price in export.layout.cost_column.items() if price in (None, 1, -1)]
+    return [table.names[at] for at in (*table.matching(costs), refunds) if at is not None]
+
+
 def whole_units_of_money(export: Export) -> Iterator[str]:
     """Amounts are in the unit of the costs, and not in hundredths of it."""
     rows, roles = export.sales, export.sales.roles
     if roles.revenue is None:
         return
-    name, scale, is_named = (
-        rows.table.names[roles.revenue],
-        roles.scale,
-        bool(export.layout.revenue),
-    )
-    parts = next((parts for parts, own in words.PARTS_OF_MONEY.items() if words.fits(own, name)), 1)
-    if parts > 1 and not is_named:
-        scale = 1 / parts
-    if scale != 1:
-        rows.meanings["rate"] = f"({scale!r}::DOUBLE * {rows.meanings['rate']})"
-        export.steps.append(f"The amounts in {quoted(name)} are multiplied by {scale:g}.")
+    name, is_named = rows.table.names[roles.revenue], bool(export.layout.revenue)
+    if (parts := _parts(name)) > 1 and not is_named:
+        roles.scale = 1 / parts
+        if unlike := [own for own in _other_money(export) if _parts(own) != parts]:
+            yield (
+                f"{quoted(name)} is in parts of the currency, but {listed(unlike)} may not be. If all "
+                f"are, pass {option('revenue', f'{name}/{parts}')}. Else convert one in the table."
+            )
+    if roles.scale != 1:
+        rows.meanings["rate"] = f"({roles.scale!r}::DOUBLE * {rows.meanings['rate']})"
+        export.steps.append(f"The amounts in {quoted(name)} are multiplied by {roles.scale:g}.")
     elif parts > 1:
         export.steps.append(
             f"{quoted(name)} is taken as it stands, so costs must be in that unit too. "

@@ -92,10 +92,16 @@ def _doubt(name: str, found: _Pattern) -> str | None:
     return None
 
 
-def _in_currency(export: Export, name: str, price: float | None, found: _Pattern) -> bool:
-    """Whether a column is money, which follows the rates of exchange, and no number of events."""
-    if found.is_flag or not export.layout.exchange:
+def _in_currency(
+    export: Export, rows: Rows, name: str, price: float | None, found: _Pattern
+) -> bool:
+    """Whether a column is money, which follows the scale and the rates of exchange, and no count."""
+    if found.is_flag:
         return False
+    if not export.layout.exchange:
+        if is_scaled := rows.roles.scale != 1 and price in (None, 1, -1):
+            export.steps.append(f"{quoted(name)} is taken to be in the same unit as the revenue.")
+        return is_scaled
     if price not in (None, 1, -1) and found.is_whole:
         raise InputError(
             f"{quoted(name)} holds whole numbers, which could be money in several currencies, or a count. "
@@ -121,7 +127,7 @@ def _add(export: Export, rows: Rows, at: int, price: float | None) -> Iterator[s
     rows.carried[key] = rows.carried[key]._replace(
         over_lines="min" if on_each_line else "sum",
         over_rows=None if of_orders else "min" if is_copied else "sum",
-        is_money=_in_currency(export, name, price, found),
+        is_money=_in_currency(export, rows, name, price, found),
         needs_payment=of_orders and not found.is_flag,
     )
     export.cost_columns.append(CostColumn(name, key, 1 if price is None else price, of_orders))

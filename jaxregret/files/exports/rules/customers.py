@@ -24,7 +24,6 @@ _MOST_MIXED = 0.5  # Of an arm's ids. Beyond it, those who are left say little a
 _FEWEST_MATCHED, _ENOUGH_MATCHED = 0.1, 100  # A share of the orders, and a number of buyers.
 _PROOF_OF_ID = 30  # Buyers.
 _FEWEST_NEGATIVE, _FEWEST_STRIPPED = 5, 3
-_FEWEST_MISSED, _HARMLESS_MISSED = 3, 0.02  # Orders, and their share of those that match.
 
 
 def everyone_has_an_id(export: Export) -> Iterator[str]:
@@ -128,38 +127,6 @@ def orders_find_their_customers(export: Export) -> Iterator[str]:
             f"Nearly none of the orders match: {counted(unmatched, 'order')} belong to nobody in the "
             f"test, and {counted(matched, 'customer')} have one. {', and '.join(examples)}. Name the "
             f"column that both tables share with {option(keyword)}, also if it is this one."
-        )
-
-
-def guests_are_found(export: Export) -> Iterator[str]:
-    """The orders that match nobody by their id do not match by another, as a guest's address may."""
-    people, sales = export.people, export.sales
-    ours, theirs = people.roles.spare_id, sales.roles.spare_id
-    strays = sum(group.rows for group in export.groups if not group.arms)
-    if (
-        ours is None
-        or theirs is None
-        or not strays
-        or people.roles.id is None
-        or sales.roles.id is None
-    ):
-        return
-
-    def matches(own: int, other: int) -> str:
-        known = f"SELECT {ids.key(people.table, own, as_text=True)} FROM {people.table.cells}"
-        return f"coalesce(({ids.key(sales.table, other, as_text=True)}) IN ({known}), false)"
-
-    [(matched, missed)] = sales.table.query(f"""
-        SELECT count_if(by_id), count_if(by_spare AND NOT by_id) FROM (
-            SELECT {matches(people.roles.id, sales.roles.id)} AS by_id, {matches(ours, theirs)} AS by_spare
-            FROM {sales.table.cells}
-        )""").fetchall()
-    if missed >= max(_FEWEST_MISSED, _HARMLESS_MISSED * matched):
-        used, spare = (sales.table.names[at] for at in (sales.roles.id, theirs))
-        yield (
-            f"{counted(missed, 'order')} match nobody by {quoted(used)}, but do by {quoted(spare)}, as a "
-            f"guest's would. Join on that with {option('id', spare)}, or leave them out with "
-            f"{option('id', used)}."
         )
 
 

@@ -41,7 +41,10 @@ def repeated_orders(export: Export) -> Iterator[str]:
     if roles.order_id is None:
         return
     found = orders.gather_lines(rows, ids_as_text=needs_text_ids(export.grouped))
-    if found is None or not (found.equal or found.with_copies):
+    if found is None or not (found.equal or found.with_copies or roles.order_id_is_time):
+        return
+    if roles.order_id_is_time:
+        rows.repeats = orders.SAME_AMOUNT
         return
     is_total = roles.is_called(roles.revenue, words.WHOLE_ORDER)
     is_line = roles.is_called(roles.revenue, words.ONE_LINE) or roles.times is not None

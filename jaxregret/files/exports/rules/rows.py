@@ -11,7 +11,7 @@ from jaxregret.files.exports.rows import OTHER_VALUE, Rows
 from jaxregret.model.names import folded, is_missing
 
 _STRAY_WEIGHT, _UNLIKELY = 10, 1e-6
-_HARDLY_ANY = 0.1
+_FREE_ORDERS = 0.005  # The share of the rows without an amount that may still be orders.
 
 
 def readable(rows: Rows) -> Iterator[str]:
@@ -64,22 +64,30 @@ def filters_match(export: Export) -> Iterator[str]:
             )
 
 
+def _is_of_sales(rows: Rows, column: int) -> bool:
+    """Whether the rows without an amount share one value, such as a blank, that most sales do not have."""
+    [(idle, sales)] = rows.table.query(f"""
+        SELECT idle / sum(idle) OVER (), sales / sum(sales) OVER () FROM (
+            SELECT count_if(amount = 0) AS idle, count_if(amount > 0) AS sales
+            FROM ({rows.source(more=f", c{column} AS cell")}) GROUP BY cell
+        ) ORDER BY idle DESC LIMIT 1""").fetchall()
+    return bool(idle > 1 - _FREE_ORDERS and sales < 0.5)
+
+
 def filters_keep_buyers(export: Export) -> Iterator[str]:
     """No filter is on a column that only sales have. It would take their buyers out of the arms."""
     rows, roles = export.people, export.people.roles
     if rows is not export.sales or roles.count is not None or export.layout.customers:
         return
     for at, (column, choice) in enumerate(roles.where):
-        blank, filled = rows.total(f"w{at} IS NULL"), rows.total(f"w{at} IS NOT NULL")
-        is_of_sales = (
-            filled.idle < _HARDLY_ANY * min(blank.idle, filled.rows) and filled.sales > blank.sales
-        )
-        if is_of_sales and column != roles.id and rows.total(f"NOT {rows.kept}").sales:
-            others = f"{choice.column}{'=' if choice.is_negated else '!='}{','.join(choice.values)}"
+        idle = [sums.idle for sums in rows.by(f"w{at}", where="true").values()]
+        may_be = max(idle, default=0) > (1 - _FREE_ORDERS) * sum(idle) and column != roles.id
+        if may_be and rows.total(f"NOT {rows.kept}").sales and _is_of_sales(rows, column):
+            unpaid = f"{choice.column}{'=' if choice.is_negated else '!='}{','.join(choice.values)}"
             yield (
                 f"Only sales have a {quoted(choice.column)}, so {option('where')} would take customers "
                 f"out of the test for what they bought. Leave out just the sales with "
-                f"{option('unpaid', others)}."
+                f"{option('unpaid', unpaid)}."
             )
 
 

@@ -15,6 +15,7 @@ from jaxregret.model.arm_labels import MOST_BUYERS
 
 # Totals that rise for this long, and by this factor, are running ones.
 _FEWEST_DAYS, _GROWTH = 6, 3
+_STEADY = 0.1  # Of the variance by chance.
 
 
 def _by_period(export: Export, column: int) -> list[dict[str, Sums]]:
@@ -72,14 +73,27 @@ def no_subtotals(export: Export) -> Iterator[str]:
             )
 
 
-def _are_running(export: Export, column: int) -> bool:
+def _runs(export: Export, column: int) -> list[list[Sums]]:
+    """Each arm's sums in the order of a column's labels."""
     days = in_order(export.people, column)
-    runs = [[own[day] for day in days if day in own] for own in _by_period(export, column)]
+    return [[own[day] for day in days if day in own] for own in _by_period(export, column)]
+
+
+def _hardly_moves(run: list[Sums]) -> bool:
+    """Whether the customers change far less than new ones would by chance, as a list does that a few leave."""
+    steps = [
+        (a.customers - b.customers) ** 2 / max(a.customers + b.customers, 1)
+        for a, b in pairwise(run)
+    ]
+    return len(run) >= _FEWEST_DAYS and sum(steps) < _STEADY * len(steps)
+
+
+def _are_running(export: Export, column: int) -> bool:
     return all(
         len(run) >= _FEWEST_DAYS
         and run[-1].customers > _GROWTH * run[0].customers
         and all(a.customers < b.customers and a.revenue <= b.revenue for a, b in pairwise(run))
-        for run in runs
+        for run in _runs(export, column)
     )
 
 
@@ -105,6 +119,8 @@ def _why_one_audience(export: Export, column: int) -> str | None:
     is_time = roles.is_called(column, words.PERIOD) or roles.holds_dates(column)
     if all(len(own) == 1 for own in sizes) and (is_odd or is_time):
         return "Each arm has as many customers for every"
+    if is_time and all(map(_hardly_moves, _runs(export, column))):
+        return "Each arm has nearly as many customers for every"
     return None
 
 
@@ -117,6 +133,17 @@ def _largest(export: Export, column: int) -> dict[str, int]:
     return largest
 
 
+def _remedies(export: Export, column: int, *, are_views: bool) -> Iterator[str]:
+    """The ways to count the customers once."""
+    rows, last = export.people, in_order(export.people, column)[-1:]
+    if not are_views:
+        sizes = f"pass {option('customers', _largest(export, column))}"
+        yield f"If each row has sales of its own, {'join the rows of a segment' if rows.roles.by else sizes}."
+    if all(set(last) <= own.keys() for own in _by_period(export, column)):
+        keep_one = option("where", "=".join([rows.table.names[column], *last]))
+        yield f"If their sales are the same too, keep one, as in {keep_one}."
+
+
 def each_customer_once(export: Export) -> Iterator[str]:
     """The rows are not running totals, copies, or the same customers under several goals or days."""
     rows, roles = export.people, export.people.roles
@@ -126,18 +153,14 @@ def each_customer_once(export: Export) -> Iterator[str]:
     for at in roles.periods:
         if at in roles.by or max(map(len, _by_period(export, at)), default=0) < 2:
             continue
-        name = rows.table.names[at]
-        keep_one = option("where", "=".join([name, *in_order(rows, at)[-1:]]))
-        doubt = f"{quoted(name)}, so they may be the same customers."
-        if sign := _why_views(export, at):
-            yield f"{sign} {doubt} Keep one, as in {keep_one}, or {add_up}."
-            return
-        if not export.layout.customers and (sign := _why_one_audience(export, at)):
-            yield (
-                f"{sign} {doubt} Count them once, and add up their sales, with "
-                f"{option('customers', _largest(export, at))}. If the sales are the same ones too, keep "
-                f"one, as in {keep_one}. If they are different customers, {add_up}."
-            )
+        views = _why_views(export, at)
+        if sign := views or (not export.layout.customers and _why_one_audience(export, at)):
+            remedies = [
+                *_remedies(export, at, are_views=bool(views)),
+                f"If they are different customers, {add_up}.",
+            ]
+            name = quoted(rows.table.names[at])
+            yield f"{sign} {name}, so they may be the same customers. {' '.join(remedies)}"
             return
     copies = [row for row, times in Counter(roles.rows()).items() if times > 1]
     if any(len(row[roles.count]) > 1 for row in copies) and any(

@@ -26,6 +26,10 @@ def _idle_share(values: Values, labels: Iterable[str]) -> float:
     return sum(sums.idle for sums in own) / max(sum(sums.rows for sums in own), 1)
 
 
+def _gives_credit(label: str) -> bool:
+    return any(fits(own, label) for own in (words.CREDIT, words.MAYBE_CREDIT, words.A_REFUND))
+
+
 def _marked(rows: Rows, at: int, values: Values) -> tuple[list[str], bool]:
     """The values in a column whose sales may not count, and whether their meaning is beyond doubt."""
     roles = rows.roles
@@ -49,8 +53,9 @@ def _marked(rows: Rows, at: int, values: Values) -> tuple[list[str], bool]:
     paid = {label for label in sold if fits(words.PAID, label)}
     paid |= {own for own in sold if roles.refunds is not None and fits(words.PARTLY_REFUNDED, own)}
     unpaid = [label for label in sold if fits(words.UNPAID, label)]
-    # By itself, "invoice" may be one of several ways to pay.
-    paid |= {label for label in sold if unpaid and fits(words.INVOICE, label)}
+    # "Invoice" may also be one of several ways to pay, or come before a row of its payment.
+    if not paid and any(map(_gives_credit, sold)):
+        paid = {label for label in sold if fits(words.INVOICE, label)}
     doubtful = [label for label in sold if label not in paid]
     if roles.is_called(at, words.EVENT):
         return doubtful if paid or unpaid else [], doubtful == unpaid
@@ -123,7 +128,10 @@ def _are_entries(rows: Rows, at: int, labels: Sequence[str]) -> bool:
     if rows.roles.id is None or not labels:
         return False
     found = orders.twins(rows, _any_of(rows, at, labels))
-    if found.with_sale < 0.9 * found.marked:
+    # A credit note is never the sale itself, unless it is that sale's status.
+    if all(map(_gives_credit, labels)) and not rows.roles.is_called(at, words.STATUS):
+        return 2 * found.with_sale >= found.marked
+    if not found.marked or found.with_sale < 0.9 * found.marked:
         return False
     has_twins = found.with_twin >= max(_ENOUGH_TWINS, found.marked / 2) and found.usual_share < 0.2
     return has_twins or all(fits(words.A_REFUND, label) for label in labels)
@@ -132,7 +140,10 @@ def _are_entries(rows: Rows, at: int, labels: Sequence[str]) -> bool:
 def unpaid_sales(export: Export) -> Iterator[str]:
     """A sale that was refunded, cancelled or failed does not count. Its customer does."""
     rows, roles = export.sales, export.sales.roles
-    for at in roles.statuses:
+    # Credit notes go first, so that none is taken for a second sale.
+    for at in sorted(
+        roles.statuses, key=lambda at: not any(map(_gives_credit, rows.values(f"c{at}")))
+    ):
         values, name = rows.values(f"c{at}"), rows.table.names[at]
         if (choice := roles.unpaid.get(at)) is not None:
             unpaid = [label for label in _chosen(rows, at, choice) if label in values]
@@ -158,7 +169,11 @@ def unpaid_sales(export: Export) -> Iterator[str]:
 def returned_units(export: Export) -> Iterable[str]:
     """A row whose quantity is below 0 takes money back, even if its amount has no minus sign."""
     rows = export.sales
-    if "returns_units" in rows.keys and rows.total(f"{rows.kept} AND returns_units").sales:
+    if "returns_units" not in rows.keys:
+        return []
+    below = rows.total(f"{rows.kept} AND returns_units")
+    # Not where amounts have their signs already, or where a ledger of stock counts all sales down.
+    if below.refunds < below.sales <= rows.total(rows.kept).sales / 2:
         name = quoted(rows.table.names[rows.roles.units or 0])
         if rows.roles.id is None:
             return [
@@ -172,17 +187,18 @@ def returned_units(export: Export) -> Iterable[str]:
 def _settle(export: Export, at: int, unpaid: Sequence[str]) -> None:
     """Say what the labels mean: a row that takes a sale back, a sale that was undone, or a mere attempt."""
     rows, name = export.sales, quoted(export.sales.table.names[at])
-    entries = [label for label in unpaid if fits(words.REFUND, label)]
+    entries = [label for label in unpaid if fits(words.REFUND, label) or _gives_credit(label)]
     entries = entries if _are_entries(rows, at, entries) else []
-    if rows.roles.id is not None:  # A credit note is never the sale itself.
-        entries += [own for own in unpaid if fits(words.CREDIT, own) and own not in entries]
     if entries:
         rows.add_meaning("takes_back", _any_of(rows, at, entries))
         export.steps.append(f"Rows whose {name} is {listed(entries)} are taken off the revenue.")
     if unpaid := [label for label in unpaid if label not in entries]:
         is_reversal = rows.roles.is_called(at, words.REFUND, words.CANCELLATION)
         undone = [label for label in unpaid if is_reversal or fits(words.UNDONE, label)]
-        rows.add_meaning("is_unpaid", _any_of(rows, at, unpaid))
-        rows.add_meaning("is_undone", _any_of(rows, at, undone))
+        # A row that takes a sale back may well call itself refunded.
+        refunded = [label for label in unpaid if fits(words.REFUND, label)]
+        spared = f"({rows.meanings['takes_back']} AND {_any_of(rows, at, refunded)})"
+        for meaning, marked in (("is_unpaid", unpaid), ("is_undone", undone)):
+            rows.add_meaning(meaning, f"({_any_of(rows, at, marked)} AND NOT {spared})")
         labels = merge(dict.fromkeys(unpaid, 1))[0] or ["missing"]
         export.unpaid_words.append(f"{name} is {listed(labels)}")
