@@ -11,7 +11,7 @@ from jaxregret.api.options import Decimal, Names, public, refuse_without
 from jaxregret.api.results import Chart, FrozenDict, Tabular
 from jaxregret.caller import caller, option
 from jaxregret.cost.results import Budget, Estimate, Holdout, ModelForm
-from jaxregret.errors import InputError, money, within
+from jaxregret.errors import InputError, listed, money, within
 from jaxregret.files.opening import Data, Format, PathLike, open_table
 from jaxregret.files.writing import records
 from jaxregret.model.columns import Coded, Columns, beside
@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 
 _LEVEL = Rule("a number from 0.5 to 0.999", 0.5, 0.999, percent_up_to=0.999)
 _HOLDOUT = Rule("a number from 0 to 0.9", 0, 0.9, percent_up_to=0.9)
+_FEW_MISSING = (
+    0.02  # The share of the new rows that a total may lack, and still be held against a budget.
+)
 _DOUBTS = {
     "missing": "a missing value, so no forecast and no part in the budget",
     "unseen": "a category that the history lacks, so a forecast for an average one",
@@ -100,6 +103,13 @@ class CostForecast(Tabular):
         return Display(title, list(records(self._coefficients())), self.notes)
 
 
+def _about_gaps(names: Sequence[str]) -> str:
+    return (
+        f"Values are missing in {listed(names)}. Fill them in, with 0 where a blank means none, or "
+        f"name the columns to use with {option('features')}."
+    )
+
+
 def _new_rows(
     keyword: str, data: Data, history: "History", form: Format, notes: list[str]
 ) -> "NewRows":
@@ -110,6 +120,8 @@ def _new_rows(
     for doubt, words in _DOUBTS.items():
         if count := getattr(rows, doubt).sum():
             notes.append(f"{count:,} of the rows in {option(keyword)} have {words}.")
+    if rows.gaps:
+        notes.append(_about_gaps(rows.gaps))
     return rows
 
 
@@ -196,8 +208,18 @@ def forecast_cost(
         None if rows is None else _new_rows(keyword, rows, history, table.shared_format, notes)
         for keyword, rows in (("predict", predict), ("baseline", unmailed))
     )
+    if budget is not None and new is not None and new.missing.mean() > _FEW_MISSING:
+        raise InputError(
+            f"{new.missing.sum():,} of the {len(new.missing):,} rows in {option('predict')} have no "
+            f"forecast, so their total cannot be held against a {option('budget')}. "
+            f"{_about_gaps(new.gaps)}"
+        )
     if history.left_out:
-        notes.append(f"Left out {history.left_out:,} rows with a missing value.")
+        notes += [
+            f"Left out {history.left_out:,} rows with a missing value.",
+            _about_gaps(history.gaps),
+        ]
+    notes = list(dict.fromkeys(notes))
     caller().tell(notes)
 
     from jaxregret.cost.study import Study

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _SEGMENTS = Rule("a whole number from 2 to 2,000", 2, 2000, whole=True)
 _SUPPORT = Rule("a whole number from 1 to 1e15", 1, 1e15, whole=True)
+_ENOUGH_CONVERTS = 20
 
 
 class LogOptions(NamedTuple):
@@ -160,6 +161,25 @@ def _ended(journeys: Journeys, is_goal: Any, given: Ending | None, notes: list[s
     return journeys.ended(ending, is_goal)
 
 
+def _refuse_later_states(journeys: Journeys, is_goal: Any) -> None:
+    """A log in which every conversion ends on a row with an action may record the state after it."""
+    state, action, following = journeys.steps
+    converts = is_goal[state]
+    is_open = following[journeys.is_last] < 0
+    if (
+        is_open.all()
+        and converts.sum() >= _ENOUGH_CONVERTS
+        and journeys.is_last[converts].all()
+        and np.ptp(action[converts])
+    ):
+        raise InputError(
+            "Customers who converted have an action in the row of their goal, and no row after it. So "
+            "the state may be the one after the action. If so, add a column with the one before it, "
+            f"and name both with {option('state')} and {option('next_state')}. If not, pass "
+            f"{option('state', 'state')}."
+        )
+
+
 def _idle(actions: Sequence[str], costs: Any, notes: list[str]) -> int | None:
     """The action that stands for doing nothing: by its name, or else as the only free one."""
     if (named := named_idle(actions)) is not None:
@@ -248,6 +268,11 @@ def from_log(
             f"Say what converting means with one of {option('goal')} and {option('customer_table')}."
         )
     log = _read(table, columns, given)
+    if goals and columns.get("state") is None:
+        is_goal = np.isin(
+            np.arange(len(log.states)), [position(name, log.states, "goal") for name in goals]
+        )
+        _refuse_later_states(log.journeys, is_goal)
     paths = _paths(log, support, max_steps) if given.paths else None
     if not planning:
         return None, paths

@@ -185,6 +185,7 @@ def plan(
     state: str | None = None,
     action: str | None = None,
     next_state: str | None = None,
+    count: str | None = None,
     last_action: Literal["failed", "unknown"] | None = None,
     decimal: Decimal | None = None,
     sheet: str | None = None,
@@ -210,6 +211,7 @@ def plan(
             of up to `max_segments` (16) leaves makes the states.
         min_support: The steps that a state and action need (5), or with `prune_edges` each outcome.
         id, step, state, action, next_state: The log's columns, where their names are not usual.
+        count: The column that says how many steps a row stands for, or "" for none.
         last_action: What became of a last action that no row follows. By default the log tells.
     """
     use_mplan = options.choice(method, ["exact", "mplan"], "method") == "mplan"
@@ -228,7 +230,14 @@ def plan(
         else []
     )
     sources = options.check_files([data, customer_table], plot=plot)
-    layout = {"id": id, "step": step, "state": state, "action": action, "next_state": next_state}
+    layout = {
+        "id": id,
+        "step": step,
+        "state": state,
+        "action": action,
+        "next_state": next_state,
+        "count": count,
+    }
     last_action = options.choice(last_action, ["failed", "unknown"], "last_action")
     log = LogOptions(
         paths, goal, customer_table, converted, max_segments, min_support, prune_edges, last_action

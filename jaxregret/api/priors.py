@@ -91,7 +91,9 @@ def learn_priors(
     `data` holds past campaigns in any form that `analyze_batch` takes. Their costs and priors are
     not used, and may be left out. So may all revenue, where only conversions are known.
     """
-    reading = Reading(table_format(decimal, sheet, encoding), ["unit_cost"], pricing=Pricing(1))
+    reading = Reading(
+        table_format(decimal, sheet, encoding), ["unit_cost", "margin"], pricing=Pricing(1)
+    )
     with open_source(data, reading, many=True) as source:
         runs = list(source.chunks)
     if faults := [f"Row {run.rows[at]}: {why}" for run in runs for at, why in sorted(run.faults)]:

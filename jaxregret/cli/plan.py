@@ -54,6 +54,9 @@ Examples:
     click.option("--action", metavar="COLUMN", help="Log: the action."),
     click.option("--next-state", metavar="COLUMN", help="Log: the state after it."),
     click.option(
+        "--count", metavar="COLUMN", help='Log: the steps that a row stands for; "" for one each.'
+    ),
+    click.option(
         "--last-action",
         type=click.Choice(["failed", "unknown"]),
         help="Log: what became of a last action that no row follows.  [default: as the log shows]",

@@ -1,6 +1,7 @@
 """Campaigns from a table with one row a campaign."""
 
 import difflib
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 from jaxregret.caller import option
 from jaxregret.errors import InputError, figure, listed, quoted
 from jaxregret.files.tables import numbers
+from jaxregret.files.tables.subtotals import first_subtotal
 from jaxregret.files.tables.table import Table
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.names import plain
@@ -31,6 +33,8 @@ _RULES = {
 _NEEDED = [f"{stem}_{side}" for side in PAIR.arm_names for stem in _DATA] + ["unit_cost"]
 _REVENUES = [f"revenue_{side}" for side in PAIR.arm_names]
 _MISSPELT = 0.89  # How close an unknown column must be to a missing one to be taken for a slip.
+_A_MARGIN = re.compile("(gross|profit|net|contribution)?marg(in|e)(pct|percent|rate)?")
+_MARGINS = ["margin", *(f"margin_{side}" for side in PAIR.arm_names)]
 
 
 def _columns(table: Table, provided: Collection[str], needs_audience: bool) -> dict[str, int]:
@@ -43,6 +47,18 @@ def _columns(table: Table, provided: Collection[str], needs_audience: bool) -> d
         for at, name in enumerate(table.names)
         if at not in columns.values()
         and (close := difflib.get_close_matches(plain(name), list(absent), 1, _MISSPELT))
+    ]
+    if all(key in absent.values() for key in _MARGINS) and not faults:
+        faults += [
+            f'{quoted(name)} is not used, so all revenue would count as profit. Rename it to "margin", '
+            f"or give one for all rows with {option('margin')}."
+            for name in table.names
+            if _A_MARGIN.fullmatch(plain(name))
+        ]
+    faults += [
+        f"{quoted(table.names[at])} is in cents. Write all money in one unit."
+        for at in columns.values()
+        if "¢" in table.names[at]
     ]
     if missing := [key for key in _NEEDED if key in absent.values()]:
         hint = f" {option('cost', 0.1)} gives every row a cost." if "unit_cost" in missing else ""
@@ -84,6 +100,11 @@ def read_campaigns(
     )
     [(count,)] = table.query(f"SELECT count(*) FROM {rows}").fetchall()
 
+    needed = [key for key in _NEEDED if key not in provided]
+    # Among rows that have a margin, a blank is a gap, and no margin of 100%.
+    if "margin" not in provided and columns.keys() & set(_MARGINS) == {"margin"}:
+        needed += ["margin"] * table.has_row(f"NOT {table.missing(columns['margin'])}")
+
     def chunks() -> Iterator[Observed]:
         done, names = 0, table.output_names()
         for batch in table.database.sql(
@@ -92,11 +113,26 @@ def read_campaigns(
             numbered = np.arange(done + 1, done + len(batch) + 1)
             passed = {names[at]: batch[f"c{at}"] for at in others}
             done += len(batch)
-            observed = _observed(batch, provided, numbered, passed, notes)
+            observed = _observed(batch, needed, numbered, passed, notes)
+            if done == len(batch):
+                _check_first_rows(observed, notes, has_budget=needs_audience)
             yield _priced(observed, price) if price else observed
 
     notes = table.all_notes()
     return count, chunks()
+
+
+def _check_first_rows(observed: Observed, notes: list[str], *, has_budget: bool) -> None:
+    """Look for what a spreadsheet's habits leave behind."""
+    figures = [column for field in observed.arms for column in field.T]
+    if has_budget and (at := first_subtotal(figures, fewest=2)) is not None:
+        raise InputError(
+            f"Row {at + 1} adds up the rows above, and would be funded too. Delete all such rows."
+        )
+    if (costs := observed.stated.get("cost")) is not None and (costs[:, 1] < 0).all():
+        notes.append(
+            "Every unit_cost is below 0, which counts as income. Write a cost without a minus sign."
+        )
 
 
 def _priced(observed: Observed, price: float) -> Observed:
@@ -106,7 +142,7 @@ def _priced(observed: Observed, price: float) -> Observed:
 
 
 def _observed(
-    batch: Any, provided: Collection[str], rows: HostArray, passed: dict[str, Any], notes: list[str]
+    batch: Any, needed: Collection[str], rows: HostArray, passed: dict[str, Any], notes: list[str]
 ) -> Observed:
     columns, faults, unreadable_priors = batch.schema.names, list[Fault](), list[int]()
     damaged = np.zeros(len(batch), bool)
@@ -123,7 +159,7 @@ def _observed(
         if rule.all_hold(values) and not damaged.any():
             return values
         empty = batch[key].is_null().to_numpy(zero_copy_only=False)
-        broken = ~rule.holds(values) & (~empty | (key in _NEEDED and key not in provided))
+        broken = ~rule.holds(values) & (~empty | (key in needed))
         if rule is MARGIN:
             shares = batch[f"{key}_percentage"].to_numpy(zero_copy_only=False)
             values, broken = np.where(shares > 0, shares, values), broken & ~(shares > 0)

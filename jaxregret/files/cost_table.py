@@ -9,6 +9,7 @@ from jaxregret.caller import option
 from jaxregret.errors import InputError, listed, quoted
 from jaxregret.files.tables.columns import read_features, read_like
 from jaxregret.files.tables.ids import is_id
+from jaxregret.files.tables.subtotals import first_subtotal
 from jaxregret.files.tables.table import Table
 from jaxregret.model.columns import UNSEEN, Column
 
@@ -25,6 +26,7 @@ class History(NamedTuple):
     cost: Any
     rated: dict[str, int]
     left_out: int
+    gaps: list[str]
 
 
 class NewRows(NamedTuple):
@@ -35,6 +37,7 @@ class NewRows(NamedTuple):
     unseen: Any
     outside: Any
     cells: dict[str, Any]
+    gaps: list[str]  # The features that some rows lack.
 
 
 def _only_present(column: Column, rows: Any) -> Column:
@@ -43,6 +46,15 @@ def _only_present(column: Column, rows: Any) -> Column:
         return column._replace(values=values)
     present, codes = np.unique(values, return_inverse=True)
     return Column(column.name, codes.astype(np.int32), [column.levels[at] for at in present])
+
+
+def _refuse_subtotals(numbers: Sequence[Any]) -> None:
+    # Among small counts, one row may equal a few others by chance.
+    if (at := first_subtotal(numbers, fewest=20)) is not None:
+        raise InputError(
+            f"Row {at + 1} below the header adds up the rows above, and would count as a customer. "
+            "Delete all such rows."
+        )
 
 
 def read_history(
@@ -89,6 +101,10 @@ def read_history(
             )
     if not places:
         raise InputError("The table has no feature to forecast from.")
+    used = [found[at] for at in (*cost_at, *places)]
+    _refuse_subtotals([column.values for column in used if column.levels is None])
+    gaps = [column.name for column in used if column.missing.any()]
+    del used  # The complete rows replace these columns one by one.
     complete = ~np.logical_or.reduce([found[at].missing for at in (*cost_at, *places)])
     if complete.sum() < 3:
         raise InputError(
@@ -102,6 +118,12 @@ def read_history(
         else sum(rate * columns[rated[name]].values for name, rate in rates.items())
     )
 
+    if cost_at and np.max(cost) <= 0 and np.min(cost) < 0:
+        raise InputError(
+            f"No {quoted(table.names[cost_at[0]])} is above 0, so any budget would seem ample. Write "
+            "costs without a minus sign."
+        )
+
     features = [columns[at] for at in places]
     terms = sum(1 if feature.levels is None else len(feature.levels) - 1 for feature in features)
     if not 0 < terms <= _MOST_TERMS:
@@ -110,20 +132,26 @@ def read_history(
     if largest > _LARGEST_NUMBER:
         raise InputError("The table holds a number beyond the limit of 1e60.")
     rated_features = {name: places.index(at) for name, at in rated.items()}
-    return History(features, cost, rated_features, int(np.sum(~complete)))
+    return History(features, cost, rated_features, int(np.sum(~complete)), gaps)
 
 
 def read_new_rows(table: Table, features: Sequence[Column]) -> NewRows:
     """The rows to forecast."""
     columns = read_like(table, features)
     missing, unseen, outside = np.zeros((3, len(columns[0])), bool)
-    for known, values in zip(features, columns, strict=True):
+    pairs, gaps = list(zip(features, columns, strict=True)), []
+    _refuse_subtotals([values for known, values in pairs if known.levels is None])
+    for known, values in pairs:
         if known.levels is None:
-            missing |= ~(np.abs(values) <= _LARGEST_NUMBER)
+            is_blank = ~(np.abs(values) <= _LARGEST_NUMBER)
             outside |= (values < known.values.min()) | (values > known.values.max())
         else:
-            missing |= values == -1
+            is_blank = values == -1
             unseen |= values == UNSEEN
+        missing |= is_blank
+        gaps += [known.name] * bool(is_blank.any())
     if missing.all():
         raise InputError("No row has a value for every feature.")
-    return NewRows(columns, missing, unseen & ~missing, outside & ~missing, table.all_columns())
+    return NewRows(
+        columns, missing, unseen & ~missing, outside & ~missing, table.all_columns(), gaps
+    )

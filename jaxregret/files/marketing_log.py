@@ -1,6 +1,7 @@
 """A marketing log with a row a step, and the customer table that may go with it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,16 +10,24 @@ from jaxregret.caller import option
 from jaxregret.errors import InputError, listed, quoted
 from jaxregret.files.exports import vocabulary
 from jaxregret.files.tables import dates, ids
-from jaxregret.files.tables.columns import read_columns, read_features, read_like
+from jaxregret.files.tables.columns import numeric_among, read_columns, read_features, read_like
 from jaxregret.files.tables.table import Table, same_column
 from jaxregret.model.columns import Column
 from jaxregret.model.names import ANSWERS, folded, merge
+from jaxregret.model.rules import COUNT
 
 _TIME_COLUMNS = ("date", "time", "timestamp", "datetime", "day")
 _MOST_LEVELS = 100
+_EARLIER_STATE = [
+    *(f"{when}_state" for when in ("previous", "prev", "prior", "old", "from")),
+    "state_before",
+]
+_COUNT_COLUMNS = ("count", "n", "freq", "customers", "transitions")
+_MOST_STEPS = 10**8  # That rows with a count may stand for.
 
 
-class LogLayout(NamedTuple):
+@dataclass(frozen=True)
+class LogLayout:
     """The columns that the user named. None takes the usual name."""
 
     id: str | None = None
@@ -26,6 +35,7 @@ class LogLayout(NamedTuple):
     state: str | None = None
     action: str | None = None
     next_state: str | None = None
+    count: str | None = None
 
 
 class Log(NamedTuple):
@@ -101,6 +111,36 @@ def _by_attributes(table: Table, leaves: Leaves, prefix: str) -> Any:
     return leaves.assign(columns)
 
 
+def _counts(table: Table, name: str | None) -> Any:
+    """How many steps each row stands for, in a log that has been summed up. One with ids has not."""
+    has_ids = table.matching([*ids.ID_COLUMNS, *ids.OTHER_ID_COLUMNS, *ids.EMAIL_COLUMNS])
+    if name == "" or (
+        name is None and (has_ids or not numeric_among(table, table.matching(_COUNT_COLUMNS)))
+    ):
+        return None
+    at = table.require(name, "count", _COUNT_COLUMNS)
+    counts = read_columns(table, [at], [])[at].values
+    if not COUNT.all_hold(counts) or counts.sum() > _MOST_STEPS:
+        raise InputError(
+            f"{quoted(table.names[at])} must hold whole numbers from 0, which add up to {_MOST_STEPS:,} "
+            f"at most. If each row is one step, pass {option('count', '')}."
+        )
+    table.notes.append(
+        f"Each row stands for as many steps as its {quoted(table.names[at])} says, so customers "
+        "cannot be followed through a sequence."
+    )
+    return counts.astype(int)
+
+
+def _refuse_two_states(table: Table) -> None:
+    for at in table.matching(_EARLIER_STATE) if table.matching(["state"]) else ():
+        before, after = option("state", table.names[at]), option("next_state", "state")
+        raise InputError(
+            f'Beside {quoted(table.names[at])}, "state" may be the one after the action. If so, pass '
+            f"{before} and {after}. If it is the one before, pass {option('state', 'state')}."
+        )
+
+
 def read_log(table: Table, layout: LogLayout, leaves: Leaves | None, *, ordered: bool) -> Log:
     """The log's steps. Without a next state, each row leads to the same customer's next row.
 
@@ -110,13 +150,25 @@ def read_log(table: Table, layout: LogLayout, leaves: Leaves | None, *, ordered:
     action = table.column(layout.action or "action")
     changing = ["state"] if leaves is None else [attribute.name for attribute in leaves.attributes]
     has_next = bool(layout.next_state or table.matching(f"next_{name}" for name in changing))
+    if not (has_next or layout.state or leaves):
+        _refuse_two_states(table)
+    counts = _counts(table, layout.count if layout.id is None else layout.count or "")
+    if counts is not None and (ordered or not has_next):
+        raise InputError(
+            f"Rows with a {option('count')} need a {option('next_state')}, and show no paths. If each "
+            f"row is one step, pass {option('count', '')}."
+        )
     if not has_next:
         table.notes.append(
             f"There is no {option('next_state')}, so each row leads to the same customer's next row."
         )
     order: Any
     try:
-        order, continues = _order(table, layout)
+        order, continues = (
+            _order(table, layout)
+            if counts is None
+            else (np.repeat(np.arange(len(counts)), counts), None)
+        )
     except InputError as error:
         if ordered or not has_next:
             raise
@@ -151,6 +203,21 @@ def read_log(table: Table, layout: LogLayout, leaves: Leaves | None, *, ordered:
     return Log(names, found[action].levels or [], *fields)
 
 
+def _repeats(table: Table, columns: Sequence[int]) -> Any:
+    """Which rows repeat an earlier one's id and these cells, as after a join to orders."""
+    usual = (
+        table.matching(names) for names in (ids.ID_COLUMNS, ids.OTHER_ID_COLUMNS, ids.EMAIL_COLUMNS)
+    )
+    if not (found := next(filter(None, usual), [])):
+        return np.array(False)
+    who = ids.key(table, found[-1])
+    content = f"hash({who}, {', '.join(f'c{at}' for at in columns)})"
+    query = f"SELECT {content}, ({who}) IS NOT NULL FROM {table.cells} WHERE {table.has_content}"
+    hashes, is_repeat = table.query(query).fetchnumpy().values()
+    is_repeat[np.unique(hashes, return_index=True)[1]] = False
+    return is_repeat
+
+
 def read_outcomes(table: Table, converted: str | None) -> tuple[list[Column], Any]:
     """A customer table's attributes, and whether each customer converted. Incomplete rows are left out."""
     alike = [name for name in table.names if vocabulary.fits(vocabulary.CONVERTED[0], name)]
@@ -177,6 +244,9 @@ def read_outcomes(table: Table, converted: str | None) -> tuple[list[Column], An
         raise InputError("The customer table has no row without a missing value.")
     if not complete.all():
         table.notes.append(f"Left out {np.sum(~complete):,} customers with a missing value.")
+    if (is_repeat := _repeats(table, [outcome, *places])).any():
+        table.notes.append(f"Left out {is_repeat.sum():,} rows that only repeat a customer.")
+        complete &= ~is_repeat
     flags = np.array([ANSWERS[folded(level)] for level in answers.levels or ()])[
         answers.values[complete]
     ]

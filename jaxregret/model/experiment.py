@@ -48,7 +48,8 @@ class Assumptions:
     def provided(self) -> set[str]:
         """The settings that the data need not hold."""
         has_cost = self.costs or "unit_cost" in self.varied
-        return {*self.supplied, *(["unit_cost"] if has_cost else [])}
+        has_margin = "" in self.margins or "margin" in self.varied
+        return {*self.supplied, *["unit_cost"] * bool(has_cost), *["margin"] * has_margin}
 
     @property
     def has_cost(self) -> bool:

@@ -19,7 +19,7 @@ LARGEST_COUNT = 1e15  # Float64 still holds every whole number up to here.
 LARGEST_FIGURE = 1e100  # Sums of squares of such figures cannot overflow.
 
 _CODES = "USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|RUB|TRY|KRW"
-CURRENCY = re.compile(rf"[A-Z]{{0,2}}[$¢-¥\u20a0-\u20bf]|{_CODES}|kr\.?|Fr\.|zł|Kč")
+CURRENCY = re.compile(rf"[A-Z]{{0,2}}[$£-¥\u20a0-\u20bf]|{_CODES}|kr\.?|Fr\.|zł|Kč")
 _DIGITS = r"(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+"
 _WRITTEN = re.compile(
     rf"(?P<sign>[-+]?)(?:{CURRENCY.pattern})? ?(?P<digits>(?:{_DIGITS})(?:[eE][-+]?\d{{1,3}})?) ?"

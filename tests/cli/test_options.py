@@ -84,7 +84,7 @@ PLANNING = {
     "--max-segments": "3",
     "--min-support": "99",
     "--last-action": "failed",
-    **dict.fromkeys(["--id", "--step", "--state", "--action", "--next-state"], "absent"),
+    **dict.fromkeys(["--id", "--step", "--state", "--action", "--next-state", "--count"], "absent"),
 }
 FORECASTING = {
     "--target": "minutes",

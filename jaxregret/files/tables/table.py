@@ -311,8 +311,9 @@ class Table:
 
     def all_columns(self) -> dict[str, Any]:
         """Every row that holds anything, as Arrow arrays by name."""
+        columns = ", ".join(map(self.passed, range(len(self.names))))
         rows = self.database.sql(
-            f"SELECT * EXCLUDE (fault) FROM {self.cells} WHERE {self.has_content}"
+            f"SELECT {columns} FROM {self.cells} WHERE {self.has_content}"
         ).to_arrow_table()
         return {
             name: column.combine_chunks()

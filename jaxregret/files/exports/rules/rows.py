@@ -79,9 +79,12 @@ def filters_keep_buyers(export: Export) -> Iterator[str]:
     rows, roles = export.people, export.people.roles
     if rows is not export.sales or roles.count is not None or export.layout.customers:
         return
+    names_people = {roles.id, roles.arm, *roles.tests}
     for at, (column, choice) in enumerate(roles.where):
         idle = [sums.idle for sums in rows.by(f"w{at}", where="true").values()]
-        may_be = max(idle, default=0) > (1 - _FREE_ORDERS) * sum(idle) and column != roles.id
+        may_be = (
+            max(idle, default=0) > (1 - _FREE_ORDERS) * sum(idle) and column not in names_people
+        )
         if may_be and rows.total(f"NOT {rows.kept}").sales and _is_of_sales(rows, column):
             unpaid = f"{choice.column}{'=' if choice.is_negated else '!='}{','.join(choice.values)}"
             yield (

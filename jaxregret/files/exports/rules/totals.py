@@ -80,7 +80,7 @@ def _runs(export: Export, column: int) -> list[list[Sums]]:
 
 
 def _hardly_moves(run: list[Sums]) -> bool:
-    """Whether the customers change far less than new ones would by chance, as a list does that a few leave."""
+    """Whether the customers change far less than new ones would by chance, as a mailing list does."""
     steps = [
         (a.customers - b.customers) ** 2 / max(a.customers + b.customers, 1)
         for a, b in pairwise(run)
