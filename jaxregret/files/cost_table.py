@@ -109,7 +109,7 @@ def read_history(
     if complete.sum() < 3:
         raise InputError(
             "A fit needs at least 3 rows without a missing value, and the table has "
-            f"{complete.sum()}."
+            f"{complete.sum()}.{f' Values are missing in {listed(gaps)}.' * bool(gaps)}"
         )
     columns = {at: _only_present(found.pop(at), complete) for at in (*cost_at, *places)}
     cost = (

@@ -120,7 +120,7 @@ def _counts(table: Table, name: str | None) -> Any:
         return None
     at = table.require(name, "count", _COUNT_COLUMNS)
     counts = read_columns(table, [at], [])[at].values
-    if not COUNT.all_hold(counts) or counts.sum() > _MOST_STEPS:
+    if not COUNT.holds(counts).all() or counts.sum() > _MOST_STEPS:
         raise InputError(
             f"{quoted(table.names[at])} must hold whole numbers from 0, which add up to {_MOST_STEPS:,} "
             f"at most. If each row is one step, pass {option('count', '')}."

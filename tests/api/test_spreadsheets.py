@@ -73,6 +73,12 @@ def test_a_summed_up_log_gives_the_plans_of_its_steps():
         assert summed.plans[state].success == pytest.approx(plan.success, abs=0.005)
 
 
+def test_a_summed_up_log_without_steps(write):
+    for rows in ("", "lead,mail,buyer,0\n"):
+        with pytest.raises(jr.InputError, match="no step"):
+            jr.plan(write(f"state,action,next_state,count\n{rows}", "log.csv"), **PLAN)
+
+
 def test_a_state_that_may_be_the_one_after_the_action():
     log = example("log").rename(columns={"state": "previous_state", "next_state": "state"})
     with pytest.raises(jr.InputError, match="state='previous_state' and next_state='state'"):

@@ -320,7 +320,7 @@ class TestWhichSalesCount:
             ),
             ("Belegart", ["1,1,50,Rechnung", "2,1,10,Gutschrift"]),
             ("Transaction Type", ["1,1,50,Sales Receipt", "2,1,10,Refund Receipt"]),
-            ("Quantity", ["1,1,50,2", "2,1,10,-1", "3,2,30,1", "4,2,30,-1.0"]),
+            ("Quantity", ["1,1,50,2", "2,1,10,-1", "3,2,30,1", "4,2,30,(1)"]),
             ("qty", ["1,1,40,1", "2,2,30,1", "2,2,-5,1", "3,2,-30,-1", "3,2,5,-1"]),
             ("qty", ["1,1,40,-1"]),
             ("status", ["1,1,40,Paid", "2,2,30,Credit note"]),

@@ -320,12 +320,7 @@ class Rows:
         keys = {f"c{at}": f"c{at}" for at in labels if at is not None}
         keys |= {f"p{at}": self._period(at) for at in roles.periods}
         if roles.units is not None:
-            units = (
-                f"replace(c{roles.units}, ',', '.')"
-                if table.types[roles.units] == "VARCHAR"
-                else f"c{roles.units}"
-            )
-            keys["returns_units"] = f"coalesce(TRY_CAST({units} AS DOUBLE) < 0, false)"
+            keys["returns_units"] = numbers.is_negative(table, roles.units)
         signs = len(self.number_format.currencies) + bool(roles.layout.exchange)
         if roles.currency is not None:
             keys["currency"] = f"c{roles.currency}"

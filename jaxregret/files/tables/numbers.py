@@ -102,6 +102,12 @@ class NumberFormat(NamedTuple):
             raise InputError(self.question)
 
 
+def is_negative(table: Table, column: int) -> str:
+    """SQL for whether a cell is a number below 0, whatever its decimal mark."""
+    written = rf"regexp_matches({table.trimmed(column)}, '^[-−(][0.,]*[1-9]|[1-9][\d.,]*-$')"
+    return f"coalesce(TRY_CAST(c{column} AS DOUBLE) < 0, {written}, false)"
+
+
 def survey(table: Table, columns: Sequence[int], rows: int | None = None) -> NumberFormat:
     """The format that these columns show in their first `rows`, or in all. The user's mark overrules."""
     texts = [table.text(column) for column in columns if not table.numeric[column]]
