@@ -1,6 +1,5 @@
 """The kinds of campaign of `throughput` on a GPU, beside the same host's CPU."""
 
-import time
 from functools import partial
 
 import jax
@@ -9,7 +8,7 @@ import numpy as np
 import jaxregret as jr
 from benchmarks.campaigns import inputs, simulate
 from benchmarks.throughput import ROWS
-from benchmarks.timing import duration, race, times
+from benchmarks.timing import duration, race, seconds, times
 
 MORE = 16  # Times as many campaigns, so that a card gets a dozen chunks.
 
@@ -36,9 +35,8 @@ def rows():
         jobs = jobs_of(kind, count)
         counts = MORE * np.array([ROWS["2 arms"][1], *[count] * len(jobs)])
         unit, deciding, single, differentiating = race(plain, *jobs) / counts
-        expected, start = on_the_cpu(jobs[0]), time.perf_counter()
-        on_the_cpu(jobs[0])
-        cpu = (time.perf_counter() - start) / counts[1]
+        expected = on_the_cpu(jobs[0])
+        cpu = seconds(partial(on_the_cpu, jobs[0]), rounds=1) / counts[1]
         yield (
             name,
             duration(deciding),

@@ -99,8 +99,6 @@ def in_float32():
 
 
 def tables(data):
-    header = "In float32", "Errors above their estimate", "The largest over it"
-    yield (*header, "The largest share of the regrets"), list(in_float32())
     measured = {resolution: [] for resolution in ("fast", "medium", "standard")}
     for seed, (kind, count) in enumerate(COUNTS.items()):
         campaigns = simulate(kind, count, awkward=True, seed=seed)
@@ -125,3 +123,5 @@ def tables(data):
             )
         ],
     )
+    header = "In float32", "Errors above their estimate", "The largest over it"
+    yield (*header, "The largest share of the regrets"), list(in_float32())
