@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxregret.api import experiments
 from jaxregret.api.deciding import Split, planned_shares
+from jaxregret.api.layouts import layout_of
 from jaxregret.api.options import (
     Names,
     Options,
@@ -243,6 +244,11 @@ def target(
         notes = [_ONE_ACTION] * (len(found.rules) == 1)
         if assumptions.learned or assumptions.supplied.keys() & set(Prior._fields):
             notes.append(f"The rules take no priors, from {option('priors')} or {option('set')}.")
+        if listed and listed.table.matching(own.column for own in layout_of(options, (), ()).where):
+            notes.append(
+                f"{option('where')} applies to the test alone, and every row of the list gets an action. "
+                "Take out those whom the test does not speak for."
+            )
         caller().tell(note for note in notes if not (note == _ONE_ACTION and caller().will_explain))
         listing, mailing = None, None
         if listed:

@@ -114,9 +114,10 @@ def read_campaigns(
             passed = {names[at]: batch[f"c{at}"] for at in others}
             done += len(batch)
             observed = _observed(batch, needed, numbered, passed, notes)
+            observed = _priced(observed, price) if price else observed
             if done == len(batch):
                 _check_first_rows(observed, notes, has_budget=needs_audience)
-            yield _priced(observed, price) if price else observed
+            yield observed
 
     notes = table.all_notes()
     return count, chunks()

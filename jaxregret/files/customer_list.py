@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxregret.errors import InputError
-from jaxregret.files.tables import features
+from jaxregret.files.tables import features, ids
 from jaxregret.files.tables.table import Table
 from jaxregret.model.arrays import HostArray
 from jaxregret.model.columns import Column
@@ -15,6 +15,7 @@ from jaxregret.model.customers import Feature
 from jaxregret.model.names import ANSWERS, folded, is_missing
 
 _CELLS_AT_ONCE = 2**21
+_FEW_REPEATS = 0.01  # The share of the rows that may repeat a customer, and only get a note.
 
 
 class Run(NamedTuple):
@@ -46,9 +47,19 @@ class CustomerList:
     @cached_property
     def count(self) -> int:
         """Its rows. Counting them also finds out whether the file is regular."""
-        [(count,)] = self.table.query(f"SELECT count(*) FROM {self._rows}").fetchall()
+        who = ids.person(self.table) or "NULL"
+        [(count, repeats)] = self.table.query(f"""
+            SELECT count(*), count(who) - count(DISTINCT who)
+            FROM (SELECT {who} AS who FROM {self._rows})""").fetchall()
         if not count:
             raise InputError("The list has no customers.")
+        if repeats:
+            fault = (
+                f"{repeats:,} of its {count:,} rows repeat a customer, who could be mailed twice."
+            )
+            if repeats > _FEW_REPEATS * count:
+                raise InputError(f"{fault} Keep one row for each.")
+            self.table.notes.append(f"The list: {fault}")
         return int(count)
 
     def runs(self, wanted: Mapping[int, Feature], *, passing: bool) -> Iterator[Run]:

@@ -205,12 +205,8 @@ def read_log(table: Table, layout: LogLayout, leaves: Leaves | None, *, ordered:
 
 def _repeats(table: Table, columns: Sequence[int]) -> Any:
     """Which rows repeat an earlier one's id and these cells, as after a join to orders."""
-    usual = (
-        table.matching(names) for names in (ids.ID_COLUMNS, ids.OTHER_ID_COLUMNS, ids.EMAIL_COLUMNS)
-    )
-    if not (found := next(filter(None, usual), [])):
+    if (who := ids.person(table)) is None:
         return np.array(False)
-    who = ids.key(table, found[-1])
     content = f"hash({who}, {', '.join(f'c{at}' for at in columns)})"
     query = f"SELECT {content}, ({who}) IS NOT NULL FROM {table.cells} WHERE {table.has_content}"
     hashes, is_repeat = table.query(query).fetchnumpy().values()

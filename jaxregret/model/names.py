@@ -13,6 +13,7 @@ Value = TypeVar("Value")
 
 # Cells that stand for no value, in any table. "None" is not one, as it names a control or a category.
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "(null)", "\\n"}
+MISSING |= {"0000-00-00", "0000-00-00 00:00:00"}
 ANSWERS = dict.fromkeys("1 true t yes y".split(), 1) | dict.fromkeys("0 false f no n".split(), 0)
 
 _WHOLE = re.compile(r"^(-?\d+)\.0{1,2}$")

@@ -25,6 +25,7 @@ class Bins(NamedTuple):
     missing: int  # The test's customers without a value.
     whole_numbers: HostArray  # All its values, if they are a few such, which may stand for labels.
     as_labels: bool
+    span: tuple[float, float]  # Its lowest and highest value.
 
     @property
     def size(self) -> int:
@@ -101,6 +102,12 @@ def bins_of(feature: Feature, values: HostArray) -> Bins:
     elif not is_whole:
         gaps = zip(edges[:-1].tolist(), np.nextafter(edges[1:], -np.inf).tolist(), strict=True)
         edges = np.array([*starmap(_roundest, gaps), known[-1]])
+    span = (float(known[0]), float(known[-1])) if len(known) else (-math.inf, math.inf)
     return Bins(
-        feature, edges[:-1], len(values) - len(known), whole_numbers, feature.levels is not None
+        feature,
+        edges[:-1],
+        len(values) - len(known),
+        whole_numbers,
+        feature.levels is not None,
+        span,
     )

@@ -40,8 +40,10 @@ def _tally(codes: HostArray, length: int, other: HostArray, width: int) -> HostA
     return np.bincount(codes * np.int32(width) + other, minlength=length * width).reshape(-1, width)
 
 
-def _buyers_lacking(codes: HostArray, bins: Bins, bought: HostArray) -> float:
-    """The buyers to expect among the codes that have none, if those hold much of the test."""
+def _buyers_lacking(
+    codes: HostArray, bins: Bins, bought: HostArray, least_share: float = 0
+) -> float:
+    """The buyers to expect among the codes that have none, if those hold this share of the test."""
     tally = _tally(codes, bins.size + 1, bought, 2)
     totals = tally.sum(axis=0)
     is_empty = tally[:, 1] == 0
@@ -54,7 +56,7 @@ def _buyers_lacking(codes: HostArray, bins: Bins, bought: HostArray) -> float:
     else:
         is_empty &= tally[:, 0] * totals[1] >= _FEWEST_EXPECTED * totals.sum()
     share = tally[is_empty].sum() / totals.sum()
-    return float(share * totals[1]) if share >= _MOST_WITHOUT_BUYERS else 0.0
+    return float(share * totals[1]) if share >= least_share else 0.0
 
 
 def _are_apart(tally: HostArray) -> bool:
@@ -83,7 +85,10 @@ def leaks(
     for own, code, values in zip(bins, codes, customers.values, strict=True):
         name, tally = quoted(own.feature.name), partial(_tally, code, own.size + 1)
         remedy = f"Export it as it was before the test, or leave it out of {option('features')}."
-        if _are_apart(tally(bought, 2)) or _buyers_lacking(code, own, bought) >= _SURE_LACK:
+        if (
+            _are_apart(tally(bought, 2))
+            or _buyers_lacking(code, own, bought, _MOST_WITHOUT_BUYERS) >= _SURE_LACK
+        ):
             yield f"{name} tells who bought, so it is likely an outcome of the test. {remedy}"
         elif not own.as_labels and _includes_sales(values, customers.amount):
             yield f"{name} is never below the spend in the test, so it likely includes that. {remedy}"
@@ -91,9 +96,10 @@ def leaks(
             tally(customers.arm, arms), tally(customers.stratum, len(chances)) @ chances
         ):
             yield (
-                f"{name} differs between the arms far beyond chance, so it is likely an outcome of the "
-                f"test. Leave it out of {option('features')} or, if the split was planned to differ by it, "
-                f"pass {option('strata', own.feature.name)}."
+                f"{name} differs between the arms far beyond chance. If the split was planned to differ "
+                f"by it, pass {option('strata', own.feature.name)}: the arms cannot be pooled then, even "
+                f"without this feature. Else it is likely an outcome of the test, so leave it out of "
+                f"{option('features')}."
             )
 
 

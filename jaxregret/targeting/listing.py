@@ -16,6 +16,12 @@ from jaxregret.targeting.choosing import Choice
 from jaxregret.targeting.tree import Node
 
 _MOST_UNKNOWN, _FEW_ROWS = 0.9, 20
+_MOST_BEYOND = 0.25  # The share of a list that may lie outside the test's range of a feature.
+_JUMP = 0.5  # In a rule's share of the customers, from the test to the list.
+
+_FOR_DATES = (
+    "A rule on a fixed date goes stale. In both files, give the days up to their export instead."
+)
 
 Values = Mapping[int, HostArray]  # By the feature's place.
 
@@ -47,6 +53,7 @@ class Lister:
         self._choice, self._bins, self._names = choice, bins, names
         self._numbers = {leaf: at for at, leaf in enumerate(choice.tree.leaves())}
         self._done, self._odd = Counter[Node](), Counter[str]()
+        self._beyond = Counter[int]()
         self._unknown, self._given, self._gain = Counter[int](), np.zeros(len(names), int), 0.0
 
     def _actions(self, node: Node, count: int) -> HostArray:
@@ -74,6 +81,10 @@ class Lister:
     def columns(self, values: Values, is_whole: HostArray) -> dict[str, Any]:
         """The next rows' columns. One that is not whole gets no action."""
         codes, count, tree = _codes(self._bins, values), len(is_whole), self._choice.tree
+        for at, own in values.items():
+            if not self._bins[at].as_labels:
+                low, high = self._bins[at].span
+                self._beyond[at] += int(np.sum(np.isfinite(own) & ((own < low) | (own > high))))
         action, rule, gain = np.full(count, -1), np.full(count, -1), np.full(count, np.nan)
         for node, rows in tree.route(codes, np.flatnonzero(is_whole), self._bins):
             action[rows], rule[rows] = self._actions(node, len(rows)), self._numbers.get(node, -1)
@@ -88,7 +99,7 @@ class Lister:
         }
 
     def require_readable(self) -> None:
-        """Refuse a list in which hardly any row has a known value of some feature."""
+        """Refuse a list in which hardly any row has a known value of a feature, or many a new one."""
         rows = self._done.total()
         for at, unknown in self._unknown.items():
             if unknown > max(_MOST_UNKNOWN * rows, _FEW_ROWS):
@@ -105,6 +116,15 @@ class Lister:
                     f"or unlike the test's, which had {kind}. Write it as the test did."
                 )
 
+        for at, beyond in self._beyond.items():
+            if beyond > max(_MOST_BEYOND * rows, _FEW_ROWS):
+                feature, (low, high) = self._bins[at].feature, self._bins[at].span
+                remedy = _FOR_DATES if feature.is_date else "Write it in the test's unit."
+                raise InputError(
+                    f"In {beyond:,} of the list's {rows:,} rows, {quoted(feature.name)} lies outside the "
+                    f"test's range of {feature.written(low)} to {feature.written(high)}. {remedy}"
+                )
+
     def mailing(self) -> Mailing:
         """The totals of the rows so far."""
         by_action = dict(zip(self._names, self._given.tolist(), strict=True))
@@ -112,8 +132,16 @@ class Lister:
 
     def notes(self) -> list[str]:
         """On the rows so far."""
-        return [
+        notes = [
             f"In {counted(count, 'row')} of the list, {what}. Their action rests on what else is known."
             for what, count in self._odd.items()
             if count
         ]
+        rows, tested = self._done.total(), self._choice.tree.customers
+        for leaf, at in self._numbers.items() if rows > _FEW_ROWS else ():
+            if (now := self._done[leaf] / rows) > (before := leaf.customers / tested) + _JUMP:
+                notes.append(
+                    f"Rule {at + 1} covers {now:.0%} of the list, but covered {before:.0%} of the test. "
+                    "Check that its features mean the same in both."
+                )
+        return notes

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import jaxregret as jr
+from jaxregret.files.tables.subtotals import first_subtotal
 from tests.conftest import ROOT
 
 pd = pytest.importorskip("pandas")
@@ -48,6 +49,12 @@ def test_a_subtotal_gets_no_budget():
     table = with_sum(example("campaigns").head(4).assign(audience=1000), 2)
     with pytest.raises(jr.InputError, match="Row 3 adds up"):
         jr.analyze_batch(table, budget=100)
+    with pytest.raises(jr.InputError, match="Row 3 adds up"):
+        jr.analyze_batch(table.drop(columns=table.filter(like="revenue")), budget=100, price=50)
+
+
+def test_small_figures_of_both_signs_hold_no_subtotal():
+    assert first_subtotal([np.random.default_rng(0).integers(-2, 3, 5000) * 1.0], fewest=20) is None
 
 
 @pytest.mark.parametrize(
@@ -95,5 +102,7 @@ def test_a_customer_who_is_listed_for_each_order_counts_once():
         {"customer": range(100), "state": "lead", "converted": [1] * 20 + [0] * 80}
     )
     joined = pd.concat([customers, *[customers.head(20)] * 2])
-    found = jr.plan(log, customer_table=joined, cost=1, threshold=0.9)
-    assert found.plans["lead"].success == pytest.approx(0.2, abs=0.01)
+    in_accounts = customers.rename(columns={"customer": "account_id"}).assign(account_id=1)
+    for table in (joined, in_accounts):
+        found = jr.plan(log, customer_table=table, cost=1, threshold=0.9)
+        assert found.plans["lead"].success == pytest.approx(0.2, abs=0.01)

@@ -120,9 +120,31 @@ def test_the_headline_on_a_list_gives_that_lists_own_totals():
     assert f"earn {gain:,.0f} more" in result.explain().splitlines()[0]
 
 
+def test_a_list_in_another_unit_or_from_a_later_day_is_not_mailed_whole(found):
+    audience = pd.read_csv(AUDIENCE)
+    with pytest.raises(jr.InputError, match="outside the test's range of 1 to 12"):
+        found.apply(audience.assign(recency=30 * audience.recency))
+    in_years = found.apply(audience.assign(recency=1 + audience.recency // 12, channel="web"))
+    assert any("covers 100% of the list" in note for note in in_years.notes)
+
+    def dated(table, today):
+        return table.assign(last=pd.Timestamp(today) - pd.to_timedelta(30 * table.recency, "D"))
+
+    by_date = jr.target(dated(pd.read_csv(MAILING), "2026-03-01"), **GIVEN | {"features": "last"})
+    with pytest.raises(jr.InputError, match="goes stale"):
+        by_date.apply(dated(audience, "2026-12-01"))
+
+
+def test_nobody_on_a_list_is_mailed_twice(found):
+    audience = pd.read_csv(AUDIENCE)
+    with pytest.raises(jr.InputError, match="500 of its 2,500 rows repeat a customer"):
+        found.apply(pd.concat([audience, audience.head(500)]))
+    assert len(found.apply(audience.assign(account_id=audience.index // 4))) == len(audience)
+
+
 def test_a_large_segment_without_a_buyer_fires_a_check():
     table = pd.read_csv(MAILING)[:3000]
-    table["lapsed"] = (table.spend == 0) & (table.recency > 6)
+    table["lapsed"] = (table.spend == 0) & (table.recency > 9)
     for result in (
         jr.target(table, features="lapsed"),
         jr.analyze(table, by="lapsed", set={"alpha": 1}),

@@ -64,9 +64,10 @@ def test_every_shape_of_export_gives_the_customers_own_moments(write):
     worded = table.assign(
         left=np.where(table.left, "Yes", "no"), discount=table.discount.replace(0, np.nan)
     )
-    dated = table.assign(left=np.where(table.left, "2026-03-04", ""))
+    blanks = "", "0000-00-00", "1900-01-01"
+    dated = [table.assign(left=np.where(table.left, "2026-03-04", blank)) for blank in blanks]
     saved = write(worded.to_csv(index=False, sep=";", decimal=","), "saved.csv")
-    for data in (table, table.drop(columns="user_id"), joined, saved, dated):
+    for data in (table, table.drop(columns="user_id"), joined, saved, *dated):
         assert_costs(read(data, **COLUMNS), table)
     assert_costs(read(pd.concat([people, people[:50]]), orders=orders, **COLUMNS), table)
     assert any("counts once" in step for step in read(joined, **COLUMNS).reading.steps)

@@ -186,6 +186,10 @@ class TestWhatARowIs:
         path = table(f"{PLAIN},channel", *idle("{id},{arm},0," + blank), *rows)
         assert asks(path, "unpaid='channel=store'", where="channel!=store")
         assert totals(path, unpaid="channel=store") == [[21, 22], [1, 1], [9, 40]]
+        both = table(
+            f"{PLAIN},channel", *idle("{id},{arm},0,"), "2000,mail,40,web", "2001,mail,30,store"
+        )
+        assert totals(both, where="channel!=store") == [[20, 20], [0, 1], [0, 40]]
         staff = table(f"{PLAIN},staff", *idle("{id},{arm},0,"), "1,mail,40,", "2,mail,30,yes")
         assert totals(staff, where="staff!=yes") == [[20, 21], [0, 1], [0, 40]]
 
@@ -323,6 +327,9 @@ class TestWhichSalesCount:
             ("Quantity", ["1,1,50,2", "2,1,10,-1", "3,2,30,1", "4,2,30,(1)"]),
             ("qty", ["1,1,40,1", "2,2,30,1", "2,2,-5,1", "3,2,-30,-1", "3,2,5,-1"]),
             ("qty", ["1,1,40,-1"]),
+            ("qty,status", ["1,1,40,1,paid", "2,2,30,1,paid", "2,2,30,-1,cancelled"]),
+            ("qty,status", ["1,1,40,1,paid", "2,1,30,-1,refunded", "3,2,9,-1,refunded"]),
+            ("qty,status", ["1,1,40,1,paid", "2,2,30,1,refunded", "3,2,30,-1,paid"]),
             ("status", ["1,1,40,Paid", "2,2,30,Credit note"]),
             (
                 "status,type",
@@ -348,6 +355,7 @@ class TestWhichSalesCount:
         [
             ("Sale type", ["1,1,50,Order", "2,1,10,Return"], "Sale type=Return"),
             ("kind", ["1,1,50,Invoice", "2,1,10,Credit"], "kind=Credit"),
+            ("Success", ["1,1,40,true", "2,2,30,false"], "Success=false"),
             ("is_test", ["1,1,40,false", "2,2,30,true"], "is_test=true"),
             ("Storno", ["1,1,40,", "2,2,30,X"], "Storno=X"),
         ],
@@ -358,9 +366,16 @@ class TestWhichSalesCount:
         assert asks(assigned, f"unpaid='{answer}'", orders=orders)
         assert totals(assigned, orders=orders, unpaid=answer)[2] == [0, 40]
 
+    def test_sales_on_credit_are_left_out_and_not_taken_off(self, table):
+        rows = ["1,mail,40,card", "1,mail,7,credit"]
+        path = table(f"{PLAIN},method", *idle("{id},{arm},0,"), *rows)
+        assert totals(path, unpaid="method=credit")[2] == [0, 40]
+
     def test_an_invoice_may_be_a_way_to_pay(self, table):
         rows = ["1,mail,40,Invoice", "2,mail,7,Card"]
         assert totals(table(f"{PLAIN},type", *idle("{id},{arm},0,"), *rows))[2] == [0, 47]
+        rows.append("1,mail,5,Credit note")
+        assert totals(table(f"{PLAIN},payment_method", *idle("{id},{arm},0,"), *rows))[2] == [0, 52]
 
     def test_amounts_in_cents(self, table):
         rows = [*idle("{id},{arm},0,"), "1,mail,4050,ch_3Nx1", "2,control,999,ch_3Nx2"]

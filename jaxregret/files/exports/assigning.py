@@ -21,6 +21,7 @@ def _candidates(roles: Roles) -> dict[str, bool]:
     """The names that a table's id could have, and whether each holds addresses."""
     given = roles.layout.id
     columns = roles.possible_ids() if given is None else roles.table.matching([given])
+    columns += roles.called(words.BILLING_EMAIL) if given is None else []
     return {roles.table.names[at]: roles.is_email(at) for at in columns}
 
 

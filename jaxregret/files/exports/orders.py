@@ -94,6 +94,9 @@ class Twins(NamedTuple):
 
 def twins(rows: Rows, is_marked: str) -> Twins:
     """How the rows for which the SQL holds go with the same customers' other sales."""
+    is_sale = f"NOT {rows.meanings['takes_back']}"
+    if "returns_units" in rows.keys:
+        is_sale += f" AND ({is_marked} OR NOT returns_units)"
     [counts] = rows.table.query(f"""
         SELECT count(*) FILTER (marked > 0), count(*) FILTER (marked > 0 AND others >= marked - 0.005),
             count(*) FILTER (has_twin), coalesce(avg(is_double::INTEGER) FILTER (marked = 0), 0)
@@ -102,7 +105,7 @@ def twins(rows: Rows, is_marked: str) -> Twins:
                 bool_or(marked > 0 AND others > 0) AS has_twin, bool_or(others > 1) AS is_double
             FROM (
                 SELECT customer, amount, count_if({is_marked}) AS marked, count_if(NOT {is_marked}) AS others
-                FROM ({rows.source()}) WHERE amount > 0 AND {rows.kept} AND NOT {rows.meanings["takes_back"]}
+                FROM ({rows.source()}) WHERE amount > 0 AND {rows.kept} AND {is_sale}
                 GROUP BY ALL
             ) AS amounts GROUP BY customer
         )""").fetchall()

@@ -202,7 +202,8 @@ class Roles(Sample):
         if self.layout.strata is not None and self.count is None:
             self.periods = [] if self.strata is None else [self.strata]
             return
-        others = [at for at in self.others if not self.is_called(at, words.LATER)]
+        costs = self.table.matching(self.layout.cost_column)
+        others = [at for at in self.others if not (self.is_called(at, words.LATER) or at in costs)]
         found = [*self.called(words.ENTRY, words.MAYBE_ENTRY), *filter(self.holds_dates, others)]
         if self.count is not None:
             found += [at for at in self.others if not self.holds_figures(at)]
@@ -349,7 +350,8 @@ class Roles(Sample):
                     f"{option('unpaid')} takes one column of refunds, beside that of the revenue."
                 )
         named = self.called(words.STATUS, words.EVENT, words.REFUND, words.CANCELLATION)
-        flags = filter(self.holds_flags, self.called(words.PAYMENT))
+        of_orders = [words.MAYBE_PAYMENT] * (self.arm is None)
+        flags = filter(self.holds_flags, self.called(words.PAYMENT, *of_orders))
         shown = [at for at in self.others if self._says_unpaid(at) or self.marks_trials(at)]
         if self.layout.revenue is None:  # A named one may be another outcome, such as visits.
             shown += filter(self.says_converted, self.others)
@@ -366,7 +368,8 @@ class Roles(Sample):
 
         if len(values) > _MOST_STATUSES:
             return False
-        if has(words.CREDIT, words.MAYBE_CREDIT) and has(words.PAID, words.INVOICE):
+        is_ledger = has(words.CREDIT, words.MAYBE_CREDIT) and has(words.PAID, words.INVOICE)
+        if is_ledger and not self.is_called(column, words.WAY_TO_PAY):
             return True
         return any(fits(words.UNPAID, own) and not fits(words.CREDIT, own) for own in values)
 

@@ -62,6 +62,7 @@ SOMEBODY = _any_of(
     ".*(user|visitor|customer|client|member|contact|person|subscriber|player)"
     "(id|key|uuid|hash|no|nr|number) kunden(id|nr|nummer)"
 )
+BILLING_EMAIL = _any_of("billing_email")
 ANY_ID = (ID, OTHER_ID, SOMEBODY, EMAIL)
 ORDER_ID = (
     _any_of("order_id"),
@@ -116,8 +117,10 @@ ORDER_STATUS = _any_of("(order|payment|financial|transaction|purchase|invoice|sa
 OTHER_STATUS = _any_of(
     ".*(fulfil|ship|deliver|tax|risk|mail|sms|market|subscri|customer|user|account|member|loyal|life|marital).*"
 )
-EVENT = _any_of("""event(name|type|action)? (transaction|txn|record|document|doc)?_type metric(name)?
-    beleg(art|typ)""")
+EVENT = _any_of("event(name|type|action)? (transaction|txn|record)?_type metric(name)?")
+WAY_TO_PAY = _any_of(
+    ".*(method|tender|gateway).* (payment|pay)(type|mode|terms) zahl(ungs)?(art|weise)"
+)
 _REFUND = "refund|chargeback|erstatt|rembours|reembols"
 _CANCELLATION = "cancel|storn[io]|annul|voided|disput|deleted"
 REFUND = _any_of(
@@ -128,9 +131,8 @@ TAKEN_BACK = _any_of(
     "(is|was|has)?(order)?(refund(ed)?|returned|chargeback|voided|cancell?ed)(flag)?"
 )
 OF_THE_TEST = _any_of(".*conver.*")
-PAYMENT = _any_of(
-    "(is|was|hs_is)?(paid|captured|settled|(closed)?won|success(ful)?|succeeded)(flag)? live_mode"
-)
+PAYMENT = _any_of("(is|was)?(paid|captured|settled)(flag)? is_won (hs)?(is)?closed_won live_mode")
+MAYBE_PAYMENT = _any_of("(is|was)?(success(ful)?|succeeded)")
 TRIAL, MAYBE_TRIAL = _any_of("(is)?test(order|mode)"), _any_of("(is)?test")
 REFERENCE = _any_of(".*(id|no|number|reason|code)")
 NET = _any_of("net.* .*_net")

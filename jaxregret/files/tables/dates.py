@@ -25,6 +25,7 @@ _HALF = r"(?:\s*([AaPp])\.?[Mm]\.?)?"
 _ZONE = r"\s*(?:Z|UTC|GMT)?\s*(?:([+-])(\d\d?):?(\d\d)?)?"
 CLOCK = rf"[T\s,]+(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?{_HALF}{_ZONE}$"
 ZONED = re.compile(r":\d\d.*(z|utc|gmt|[+-]\d\d?:?(\d\d)?)$|^1\d{9,18}(\.\d+)?$")
+PLACEHOLDER = r"(^|[-/.])(0001|1900|1970|9999)\b"  # The years that databases write for no date.
 _MACROS = f"""
 CREATE OR REPLACE MACRO day_in(cell) AS regexp_replace(cell, '{CLOCK}', '');
 CREATE OR REPLACE MACRO or_0(digits) AS coalesce(nullif(digits, '')::DOUBLE, 0);

@@ -7,7 +7,7 @@ from jaxregret.caller import Placeholder, option
 from jaxregret.errors import InputError, quoted
 from jaxregret.files.exports.export import CostColumn, Export
 from jaxregret.files.exports.rows import Carried, Rows
-from jaxregret.files.tables import numbers
+from jaxregret.files.tables import dates, numbers
 
 _MOST_COLUMNS = 10
 _STRAYS = 0.1  # The share of an orders' column that may stand beside no amount, as for free orders.
@@ -53,7 +53,8 @@ def _values(rows: Rows, at: int) -> str:
     """SQL for a column's numbers. A yes or a date is one event."""
     table, roles = rows.table, rows.roles
     if roles.holds_dates(at):
-        return f"(NOT {table.missing(at)})::DOUBLE"
+        is_no_date = f"regexp_matches({table.text(at)}, '{dates.PLACEHOLDER}')"
+        return f"(NOT ({table.missing(at)} OR {is_no_date}))::DOUBLE"
     if roles.holds_flags(at) and not roles.holds_figures(at):
         sql = rows.flags(at)
     else:

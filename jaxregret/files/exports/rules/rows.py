@@ -11,6 +11,7 @@ from jaxregret.files.exports.rows import OTHER_VALUE, Rows
 from jaxregret.model.names import folded, is_missing
 
 _STRAY_WEIGHT, _UNLIKELY = 10, 1e-6
+_HARMLESS = 0.001  # The share of the customers whose loss moves no figure, as with one odd order.
 _FREE_ORDERS = 0.005  # The share of the rows without an amount that may still be orders.
 
 
@@ -74,6 +75,18 @@ def _is_of_sales(rows: Rows, column: int) -> bool:
     return bool(idle > 1 - _FREE_ORDERS and sales < 0.5)
 
 
+def _lost_buyers(rows: Rows) -> int:
+    """How many of those who bought have no row that passes the filters."""
+    if rows.roles.id is None:
+        return rows.total(f"NOT {rows.kept}").sales
+    [(lost,)] = rows.table.query(f"""
+        SELECT count(*) FROM (
+            SELECT customer FROM ({rows.source()}) GROUP BY customer
+            HAVING NOT bool_or({rows.kept}) AND max(amount) > 0
+        )""").fetchall()
+    return int(lost)
+
+
 def filters_keep_buyers(export: Export) -> Iterator[str]:
     """No filter is on a column that only sales have. It would take their buyers out of the arms."""
     rows, roles = export.people, export.people.roles
@@ -85,7 +98,9 @@ def filters_keep_buyers(export: Export) -> Iterator[str]:
         may_be = (
             max(idle, default=0) > (1 - _FREE_ORDERS) * sum(idle) and column not in names_people
         )
-        if may_be and rows.total(f"NOT {rows.kept}").sales and _is_of_sales(rows, column):
+        few = _HARMLESS * sum(idle)
+        is_suspect = may_be and rows.total(f"NOT {rows.kept}").sales > few
+        if is_suspect and _is_of_sales(rows, column) and _lost_buyers(rows) > few:
             unpaid = f"{choice.column}{'=' if choice.is_negated else '!='}{','.join(choice.values)}"
             yield (
                 f"Only sales have a {quoted(choice.column)}, so {option('where')} would take customers "

@@ -34,10 +34,9 @@ def _marked(rows: Rows, at: int, values: Values) -> tuple[list[str], bool]:
     """The values in a column whose sales may not count, and whether their meaning is beyond doubt."""
     roles = rows.roles
     sold = [label for label, sums in values.items() if sums.sales and not is_missing(label)]
-    if roles.says_converted(at) or roles.is_called(at, words.PAYMENT):
-        return [
-            label for label in sold if ANSWERS.get(folded(label)) == 0
-        ], not roles.says_converted(at)
+    if roles.says_converted(at) or roles.is_called(at, words.PAYMENT, words.MAYBE_PAYMENT):
+        denied = [label for label in sold if ANSWERS.get(folded(label)) == 0]
+        return denied, roles.is_called(at, words.PAYMENT)
     if roles.marks_trials(at):
         return [label for label in sold if ANSWERS.get(folded(label)) == 1], False
     if roles.is_called(at, words.REFUND, words.CANCELLATION):
@@ -128,13 +127,18 @@ def _are_entries(rows: Rows, at: int, labels: Sequence[str]) -> bool:
     if rows.roles.id is None or not labels:
         return False
     found = orders.twins(rows, _any_of(rows, at, labels))
-    # A credit note is never the sale itself, unless it is that sale's status.
-    if all(map(_gives_credit, labels)) and not rows.roles.is_called(at, words.STATUS):
+    # Beside invoices or orders a credit is a row of its own, unless it is the sale's status.
+    is_ledger = any(
+        fits(words.INVOICE, own) or fits(words.PAID, own) for own in rows.values(f"c{at}")
+    )
+    is_ledger &= not rows.roles.is_called(at, words.STATUS)
+    if is_ledger and all(fits(words.CREDIT, label) for label in labels):
         return 2 * found.with_sale >= found.marked
     if not found.marked or found.with_sale < 0.9 * found.marked:
         return False
     has_twins = found.with_twin >= max(_ENOUGH_TWINS, found.marked / 2) and found.usual_share < 0.2
-    return has_twins or all(fits(words.A_REFUND, label) for label in labels)
+    is_credit = is_ledger and all(map(_gives_credit, labels))
+    return has_twins or is_credit or all(fits(words.A_REFUND, label) for label in labels)
 
 
 def unpaid_sales(export: Export) -> Iterator[str]:
@@ -167,19 +171,19 @@ def unpaid_sales(export: Export) -> Iterator[str]:
 
 
 def returned_units(export: Export) -> Iterable[str]:
-    """A row whose quantity is below 0 takes money back, even if its amount has no minus sign."""
+    """A row whose quantity is below 0 takes back a sale, even if its amount has no minus sign."""
     rows = export.sales
-    if "returns_units" not in rows.keys:
+    if "returns_units" not in rows.keys or rows.roles.id is None:
         return []
-    below = rows.total(f"{rows.kept} AND returns_units")
-    # Not where amounts have their signs already, or where a ledger of stock counts all sales down.
-    if below.refunds < below.sales <= rows.total(rows.kept).sales / 2:
+    is_return = f"(returns_units AND NOT {rows.meanings['is_unpaid']})"
+    below = rows.total(f"{rows.kept} AND {is_return}")
+    # Amounts may have their signs already, and a ledger of stock counts every sale down.
+    if (
+        below.sales > below.refunds
+        and 2 * (found := orders.twins(rows, is_return)).with_sale > found.marked
+    ):
+        rows.add_meaning("takes_back", is_return)
         name = quoted(rows.table.names[rows.roles.units or 0])
-        if rows.roles.id is None:
-            return [
-                f"Some rows have an amount above 0 and a {name} below it. Give returns a minus sign."
-            ]
-        rows.add_meaning("takes_back", "returns_units")
         export.steps.append(f"Rows whose {name} is below 0 are taken off the revenue.")
     return []
 
