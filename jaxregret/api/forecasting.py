@@ -27,9 +27,7 @@ if TYPE_CHECKING:
 
 _LEVEL = Rule("a number from 0.5 to 0.999", 0.5, 0.999, percent_up_to=0.999)
 _HOLDOUT = Rule("a number from 0 to 0.9", 0, 0.9, percent_up_to=0.9)
-_FEW_MISSING = (
-    0.02  # The share of the new rows that a total may lack, and still be held against a budget.
-)
+_FEW_MISSING = 0.02  # The share of the rows that a total may lack beside a budget.
 _DOUBTS = {
     "missing": "a missing value, so no forecast and no part in the budget",
     "unseen": "a category that the history lacks, so a forecast for an average one",

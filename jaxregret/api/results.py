@@ -93,20 +93,16 @@ class Tabular(ABC):
 
     def to_pandas(self) -> "pandas.DataFrame":
         """The rows as a pandas frame. pandas must be installed."""
-        import pandas
+        from pandas import array
         from pyarrow import types
 
         table = self.to_arrow()
         frame = table.to_pandas()
         for name, column in zip(table.column_names, table.columns, strict=True):
-            if column.null_count and types.is_integer(
-                column.type
-            ):  # As floats, long ids lose digits.
-                whole = (
-                    pandas.UInt64Dtype() if types.is_uint64(column.type) else pandas.Int64Dtype()
-                )
-                frame[name] = pandas.array(column.to_pylist(), whole)
-        return frame
+            # Beside a null these would become floats, and long ids would lose digits.
+            if column.null_count and types.is_integer(column.type):
+                kind = "UInt64" if types.is_uint64(column.type) else "Int64"
+                frame[name] = array(column.to_pylist(), kind)
         return frame
 
     def to_polars(self) -> "polars.DataFrame":

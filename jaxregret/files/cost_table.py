@@ -107,9 +107,10 @@ def read_history(
     del used  # The complete rows replace these columns one by one.
     complete = ~np.logical_or.reduce([found[at].missing for at in (*cost_at, *places)])
     if complete.sum() < 3:
+        where = f" Values are missing in {listed(gaps)}." if gaps else ""
         raise InputError(
             "A fit needs at least 3 rows without a missing value, and the table has "
-            f"{complete.sum()}.{f' Values are missing in {listed(gaps)}.' * bool(gaps)}"
+            f"{complete.sum()}.{where}"
         )
     columns = {at: _only_present(found.pop(at), complete) for at in (*cost_at, *places)}
     cost = (

@@ -366,6 +366,18 @@ class TestWhichSalesCount:
         assert asks(assigned, f"unpaid='{answer}'", orders=orders)
         assert totals(assigned, orders=orders, unpaid=answer)[2] == [0, 40]
 
+    def test_credit_notes_far_below_their_invoices(self, table):
+        rows = ["2000,1,Invoice"] * 5001 + ["2000,7,Credit Note"]
+        orders = table("user_id,total,document", *rows, name="orders.csv")
+        assert totals(table("user_id,arm", *idle("{id},{arm}")), orders=orders)[2] == [0, 4994]
+
+    @pytest.mark.parametrize("named", [None, "order_no"])
+    def test_an_orders_number_that_looks_like_a_time(self, table, named):
+        rows = ["1700000001,2000,9,cup", "1700000001,,5,mug"]
+        orders = table("order_no,user_id,line_total,sku", *rows, name="orders.csv")
+        assigned = table("user_id,arm", *idle("{id},{arm}"))
+        assert totals(assigned, orders=orders, order_id=named)[2] == [0, 14]
+
     def test_sales_on_credit_are_left_out_and_not_taken_off(self, table):
         rows = ["1,mail,40,card", "1,mail,7,credit"]
         path = table(f"{PLAIN},method", *idle("{id},{arm},0,"), *rows)

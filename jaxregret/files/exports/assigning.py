@@ -53,7 +53,7 @@ def _share_an_id(people: Roles, sales: Roles) -> None:
             roles.layout = replace(roles.layout, id=name)
         spare = [(a, b) for a, b in pairs if a != best[0] and b != best[1] and plain(b) != "id"]
         for roles, name in zip((people, sales), spare[0] if spare else (), strict=False):
-            roles.spare_id = roles.table.column(name)
+            roles.spare_id = roles.table.matching([name])[0]
 
 
 def _with_orders(table: Table, orders: Table, layout: Layout) -> tuple[Roles, Roles]:

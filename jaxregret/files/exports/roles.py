@@ -287,11 +287,8 @@ class Roles(Sample):
         """Find the revenue, which may be a product of two columns, and be scaled by a number."""
         given = self.layout.revenue or ""
         if (scaled := _SCALED.fullmatch(given)) and given not in self.table.names:
-            factor = float(scaled["factor"])
-            given, self.scale = (
-                scaled["name"].strip(),
-                factor if scaled["sign"] == "*" else 1 / factor,
-            )
+            given, factor = scaled["name"].strip(), float(scaled["factor"])
+            self.scale = factor if scaled["sign"] == "*" else 1 / factor
             self.layout = replace(self.layout, revenue=given)
         if "*" in given and given not in self.table.names:
             self.revenue, self.times = (self.given(name.strip()) for name in given.split("*", 1))
@@ -314,7 +311,10 @@ class Roles(Sample):
             own = ["name"] * has_lines + ["id"] * self._is_orders
             if found := [at for at in self.table.matching(own) if at in self.others]:
                 self.order_id = self.parts["order_id"] = found[0]
-        self.order_id_is_time = self.order_id is not None and self.holds_dates(self.order_id)
+        if self.layout.order_id and (at := self.order_id) is not None:
+            # An order's number may look like a time in seconds.
+            is_number = self.is_called(at, *words.ORDER_ID)
+            self.order_id_is_time = not is_number and self.holds_dates(at) and self.has_clock(at)
 
     def _find_units(self) -> None:
         """A whole order's total says nothing of the sign of one item."""
@@ -369,6 +369,8 @@ class Roles(Sample):
         if len(values) > _MOST_STATUSES:
             return False
         is_ledger = has(words.CREDIT, words.MAYBE_CREDIT) and has(words.PAID, words.INVOICE)
+        # A ledger's credit notes may all come after its first rows.
+        is_ledger |= self.holds(column, lambda cell: fits(words.INVOICE, cell))
         if is_ledger and not self.is_called(column, words.WAY_TO_PAY):
             return True
         return any(fits(words.UNPAID, own) and not fits(words.CREDIT, own) for own in values)

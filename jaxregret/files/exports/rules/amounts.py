@@ -12,9 +12,8 @@ from jaxregret.model.observed import NO_PRICE
 
 _MOST_CONVERSIONS = 1000  # Of one customer.
 _LARGEST_COUNT = 20  # Whole amounts up to here may be numbers of purchases.
-_OF_STRIPE = re.compile(
-    r"(ch|py|pi|in|cs|txn|cus)_(?=\w*\d)\w{4,}"
-)  # Its API counts money in cents.
+# Its API counts money in cents.
+_OF_STRIPE = re.compile(r"(ch|py|pi|in|cs|txn|cus)_(?=\w*\d)\w{4,}")
 
 
 def whole_amounts(export: Export) -> Iterator[str]:
