@@ -72,6 +72,19 @@ def test_cost_tables_that_would_misstate_a_budget(history, new, message):
         jr.forecast_cost(history(costs), predict=new(costs), budget=1000)
 
 
+def test_a_history_may_have_different_numbers_of_arms():
+    def arm(row, side):
+        sold = {key: row[f"{key}_{side}"] for key in ("buyers", "revenue", "revenue_squares")}
+        return {"name": side, "n": row[f"n_{side}"], "conversions": sold}
+
+    table, unused = example("campaigns"), {"name": "unused", "n": 0, "conversions": []}
+    history = [
+        {"arms": [arm(row, "control"), arm(row, "test"), *[unused] * (at % 2)]}
+        for at, row in enumerate(table.to_dict("records"))
+    ]
+    assert jr.learn_priors(history).lift == pytest.approx(jr.learn_priors(table).lift, rel=1e-4)
+
+
 def test_a_summed_up_log_gives_the_plans_of_its_steps():
     steps = example("log")[["state", "action", "next_state"]]
     summed, truth = jr.plan(steps.value_counts().reset_index(), **PLAN), jr.plan(steps, **PLAN)

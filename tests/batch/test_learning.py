@@ -71,25 +71,14 @@ def test_a_fit_works_where_the_user_has_registered_optaxs_state_for_export():
     assert jr.fit_priors(jr.Arms(np.full((20, 2), 5000), buyers, 60 * buyers)).converged
 
 
-def test_a_history_may_have_empty_arms_and_different_numbers_of_them():
+def test_an_arm_without_customers_changes_no_learned_prior():
     rng = np.random.default_rng(0)
-    buyers = rng.binomial(
-        9000, rng.beta(8, 400, (40, 1)) * np.exp(rng.normal([0, 0.1], 0.07, (40, 2)))
-    )
+    rates = rng.beta(8, 400, (40, 1)) * np.exp(rng.normal([0, 0.1], 0.07, (40, 2)))
+    buyers = rng.binomial(9000, rates)
     arms = jr.Arms(np.full((40, 2), 9000), buyers, rng.gamma(2 * buyers) * 30)
     plain = jr.fit_priors(arms)
-    history = [
-        {
-            "arms": [
-                {"name": name, "n": 9000, "conversions": {"buyers": int(sold), "revenue": paid}}
-                for name, sold, paid in zip("ab", *row, strict=True)
-            ]
-            + [{"name": "c", "n": 0, "conversions": []}] * (at % 2)
-        }
-        for at, row in enumerate(zip(*arms[1:], strict=True))
-    ]
-    mixed = jr.learn_priors(history)
-    assert [*mixed.prior, *mixed.lift] == pytest.approx([*plain.prior, *plain.lift], rel=1e-4)
+    padded = jr.fit_priors(jr.Arms(*(np.pad(field, ((0, 0), (0, 1))) for field in arms)))
+    assert [*padded.prior, *padded.lift] == pytest.approx([*plain.prior, *plain.lift], rel=1e-4)
 
 
 def test_a_short_or_invalid_history_is_refused():
