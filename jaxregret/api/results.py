@@ -93,7 +93,7 @@ class Tabular(ABC):
 
     def to_pandas(self) -> "pandas.DataFrame":
         """The rows as a pandas frame. pandas must be installed."""
-        from pandas import array
+        import pandas
         from pyarrow import types
 
         table = self.to_arrow()
@@ -101,8 +101,8 @@ class Tabular(ABC):
         for name, column in zip(table.column_names, table.columns, strict=True):
             # Beside a null these would become floats, and long ids would lose digits.
             if column.null_count and types.is_integer(column.type):
-                kind = "UInt64" if types.is_uint64(column.type) else "Int64"
-                frame[name] = array(column.to_pylist(), kind)
+                kind = pandas.UInt64Dtype if types.is_uint64(column.type) else pandas.Int64Dtype
+                frame[name] = column.to_pandas(types_mapper={column.type: kind()}.get)
         return frame
 
     def to_polars(self) -> "polars.DataFrame":

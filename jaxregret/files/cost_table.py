@@ -101,18 +101,17 @@ def read_history(
             )
     if not places:
         raise InputError("The table has no feature to forecast from.")
-    used = [found[at] for at in (*cost_at, *places)]
-    _refuse_subtotals([column.values for column in used if column.levels is None])
-    gaps = [column.name for column in used if column.missing.any()]
-    del used  # The complete rows replace these columns one by one.
-    complete = ~np.logical_or.reduce([found[at].missing for at in (*cost_at, *places)])
+    used = (*cost_at, *places)
+    _refuse_subtotals([found[at].values for at in used if found[at].levels is None])
+    gaps = [found[at].name for at in used if found[at].missing.any()]
+    complete = ~np.logical_or.reduce([found[at].missing for at in used])
     if complete.sum() < 3:
         where = f" Values are missing in {listed(gaps)}." if gaps else ""
         raise InputError(
             "A fit needs at least 3 rows without a missing value, and the table has "
             f"{complete.sum()}.{where}"
         )
-    columns = {at: _only_present(found.pop(at), complete) for at in (*cost_at, *places)}
+    columns = {at: _only_present(found.pop(at), complete) for at in used}
     cost = (
         columns[cost_at[0]].values
         if cost_at

@@ -113,7 +113,7 @@ def _by_attributes(table: Table, leaves: Leaves, prefix: str) -> Any:
 
 def _counts(table: Table, name: str | None) -> Any:
     """How many steps each row stands for, in a log that has been summed up. One with ids has not."""
-    has_ids = table.matching([*ids.ID_COLUMNS, *ids.OTHER_ID_COLUMNS, *ids.EMAIL_COLUMNS])
+    has_ids = table.matching(ids.USUAL_COLUMNS)
     if name == "" or (
         name is None and (has_ids or not numeric_among(table, table.matching(_COUNT_COLUMNS)))
     ):

@@ -63,6 +63,11 @@ class Layout:
     cost_column: Mapping[str, float | None] = field(default_factory=dict)  # With their prices.
 
     @property
+    def money_columns(self) -> list[str]:
+        """The cost columns that have no price of their own, and so hold money."""
+        return [name for name, price in self.cost_column.items() if is_money(price)]
+
+    @property
     def given(self) -> list[str]:
         """The options that the user gave."""
         return [
@@ -70,6 +75,11 @@ class Layout:
             for name, value in vars(self).items()
             if value is not None and (name == "orders" or value == "" or value)
         ]
+
+
+def is_money(price: float | None) -> bool:
+    """Whether a cost column at this price holds money, and no count of events."""
+    return price in (None, 1, -1)
 
 
 def apart(values: Sequence[str], known: Collection[str]) -> list[str]:

@@ -31,15 +31,15 @@ class Roles(Sample):
 
     arm: int | None = None
     id: int | None = None
+    spare_id: int | None = None  # Another id that the other table has too.
     count: int | None = None
     buyers: int | None = None
     squares: int | None = None
     revenue: int | None = None
     times: int | None = None  # What the revenue is multiplied by, such as a quantity.
     scale: float = 1  # Or a number, as for amounts in cents.
-    units: int | None = None  # A quantity, whose sign may mark a return.
-    spare_id: int | None = None  # Another id that the other table has too.
     refunds: int | None = None  # The amounts that are taken off it.
+    units: int | None = None  # A quantity, whose sign may mark a return.
     converted: int | None = None
     order_id: int | None = None
     order_count: int | None = None  # The orders that a row's revenue adds up.
@@ -48,7 +48,6 @@ class Roles(Sample):
     buyers_is_flag = False  # Totals of those who bought, and in other rows of those who did not.
     lists_conversions = False  # A file of orders that has no amounts.
     id_is_optional = False  # A row without an id is then a customer of its own.
-
     order_id_is_time = False  # With the customer, it then names the order.
 
     def __init__(self, table: Table, layout: Layout) -> None:
@@ -69,7 +68,7 @@ class Roles(Sample):
         """The columns that have no part yet."""
         named = [getattr(self.layout, keyword) for keyword in _NAMED]
         # An event with a price may also say that a sale does not count, so it stays among them.
-        named += [name for name, price in self.layout.cost_column.items() if price in (None, 1, -1)]
+        named += self.layout.money_columns
         taken = {*self.parts.values(), *self.table.matching(filter(None, named))}
         if self.order_id_is_time:  # It still says when.
             taken.discard(self.order_id or 0)

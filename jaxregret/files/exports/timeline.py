@@ -39,6 +39,11 @@ EARLY = Place.HOURS_BEFORE, Place.WEEK_BEFORE, Place.LONG_BEFORE
 COUNTED = Place.IN_TIME, Place.UNDATED, Place.UNASSIGNED
 
 
+def date_of(day: int) -> date:
+    """The date so many days after 1970 began."""
+    return date.fromordinal(day + DAY_0)
+
+
 def is_in(*places: Place) -> str:
     """SQL for whether a row is in one of these places."""
     return f"place IN ({', '.join(f'{place:d}' for place in places)})"

@@ -13,6 +13,7 @@ OTHER_ID_COLUMNS = """contact_id person_id profile_id lead_id recipient_id buyer
     distinct_id household_id household_key anonymous_id cookie_id device_id""".split()
 EMAIL_COLUMNS = """email email_address customer_email user_email contact_email
     subscriber_email""".split()
+USUAL_COLUMNS = [*ID_COLUMNS, *OTHER_ID_COLUMNS, *EMAIL_COLUMNS]
 
 _ROW_NAMES = ["", "rownames", "row", "index", "unnamed0", "name"]
 _ID_ENDING = re.compile(r".*([\W_](?i:id)|[a-z](Id|ID))")
@@ -23,14 +24,15 @@ _EXACT_BELOW = {"FLOAT": 2**24, "DOUBLE": 2**53}
 
 def is_id(name: str) -> bool:
     """Whether a header names a row rather than describes it."""
-    usual = [*_ROW_NAMES, *ID_COLUMNS, *OTHER_ID_COLUMNS, *EMAIL_COLUMNS]
+    usual = [*_ROW_NAMES, *USUAL_COLUMNS]
     return plain(name) in map(plain, usual) or bool(_ID_ENDING.fullmatch(name))
 
 
 def person(table: Table) -> str | None:
     """SQL for a number that tells persons apart by all their usual ids. It is NULL without any."""
-    usual = [*ID_COLUMNS, *OTHER_ID_COLUMNS, *EMAIL_COLUMNS]
-    columns = table.matching(own for own in usual if not own.startswith(("account", "household")))
+    columns = table.matching(
+        own for own in USUAL_COLUMNS if not own.startswith(("account", "household"))
+    )
     keys = ", ".join(f"({key(table, at, as_text=True)})" for at in columns)
     return f"CASE WHEN coalesce({keys}) IS NOT NULL THEN hash({keys}) END" if keys else None
 

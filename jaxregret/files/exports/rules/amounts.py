@@ -88,8 +88,8 @@ def _parts(name: str) -> int:
 def _other_money(export: Export) -> list[str]:
     """The columns of costs and refunds that stand beside the revenue."""
     table, refunds = export.sales.table, export.sales.roles.refunds
-    costs = [name for name, price in export.layout.cost_column.items() if price in (None, 1, -1)]
-    return [table.names[at] for at in (*table.matching(costs), refunds) if at is not None]
+    costs = table.matching(export.layout.money_columns)
+    return [table.names[at] for at in (*costs, refunds) if at is not None]
 
 
 def whole_units_of_money(export: Export) -> Iterator[str]:

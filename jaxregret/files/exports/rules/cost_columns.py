@@ -6,6 +6,7 @@ from typing import NamedTuple
 from jaxregret.caller import Placeholder, option
 from jaxregret.errors import InputError, quoted
 from jaxregret.files.exports.export import CostColumn, Export
+from jaxregret.files.exports.layout import is_money
 from jaxregret.files.exports.rows import Carried, Rows
 from jaxregret.files.tables import dates, numbers
 
@@ -100,10 +101,10 @@ def _in_currency(
     if found.is_flag:
         return False
     if not export.layout.exchange:
-        if is_scaled := rows.roles.scale != 1 and price in (None, 1, -1):
+        if is_scaled := rows.roles.scale != 1 and is_money(price):
             export.steps.append(f"{quoted(name)} is taken to be in the same unit as the revenue.")
         return is_scaled
-    if price not in (None, 1, -1) and found.is_whole:
+    if not is_money(price) and found.is_whole:
         raise InputError(
             f"{quoted(name)} holds whole numbers, which could be money in several currencies, or a count. "
             "Put its cost in the table, in each row's currency, and name that column without a price."

@@ -1,14 +1,14 @@
 """Do the orders cover the test? Days that an export lacks would count as days without sales."""
 
 from collections.abc import Iterator
-from datetime import date
 
 import numpy as np
 
 from jaxregret.caller import option
 from jaxregret.errors import counted
 from jaxregret.files.exports.export import Export
-from jaxregret.files.exports.timeline import DAY_0, Timeline
+from jaxregret.files.exports.rules.dating import both_dates
+from jaxregret.files.exports.timeline import Timeline, date_of
 from jaxregret.model.arrays import HostArray
 
 _STRAYS = 0.005  # The share of the test's orders that may have a wrong date.
@@ -43,40 +43,33 @@ def orders_cover_the_test(export: Export) -> Iterator[str]:
     timeline, layout = export.timeline, export.layout
     if timeline is None or "ordered_at" not in export.dates or not timeline.cohorts:
         return
-    counted_days = {
-        day: own for day, own in timeline.orders_by_day.items() if day < timeline.window
+    by_day = {
+        day: own.orders for day, own in timeline.orders_by_day.items() if day < timeline.window
     }
-    days, orders = (
-        np.array([*counted_days]),
-        np.array([own.orders for own in counted_days.values()]),
-    )
+    days, orders = np.array([*by_day]), np.array([*by_day.values()])
     if not orders.any() or not all(column.is_plain for column in export.dates.values()):
         return
     first, last = _span(timeline, orders.sum())
     covered = np.maximum(_present(timeline, days, first, last + 1), 1)
     starts = [own.start for own in timeline.cohorts]
 
-    def named(day: int) -> date:
-        return date.fromordinal(day + DAY_0)
-
     end = max(own.date for own in timeline.cohorts)
     end = end if export.window is None else min(end, export.window.end)
     if not layout.as_of and _is_missing(orders, _present(timeline, days, last + 1, end) / covered):
         later = sum(own.customers for own in timeline.cohorts if own.date > last)
         yield (
-            f"The orders stop on {named(last)}, but {counted(later, 'customer')} entered later, and would "
+            f"The orders stop on {date_of(last)}, but {counted(later, 'customer')} entered later, and would "
             f"count as having bought nothing. Export the orders again, or end the test with "
-            f"{option('as_of', named(last).isoformat())}. If there were no more, pass "
-            f"{option('as_of', named(end).isoformat())}."
+            f"{option('as_of', date_of(last).isoformat())}. If there were no more, pass "
+            f"{option('as_of', date_of(end).isoformat())}."
         )
     # The days that no customer has among the orders' dates are judged by the week after them.
     unseen = max(first - max(starts) - 1, 0) / _WEEK * (days <= first - min(starts) + _WEEK)
     odds = np.maximum(_present(timeline, days, -np.inf, first) / covered, unseen)
     if not (layout.assigned_at and layout.ordered_at) and _is_missing(orders, odds):
-        entered = named(min(own.date for own in timeline.cohorts))
-        unnamed = {key: own.name for key, own in export.dates.items() if not getattr(layout, key)}
+        entered = date_of(min(own.date for own in timeline.cohorts))
         yield (
-            f"The orders begin on {named(first)}, but customers entered from {entered}, so the sales "
+            f"The orders begin on {date_of(first)}, but customers entered from {entered}, so the sales "
             f"between may be missing. Export the orders from {entered} on. If there were none, pass "
-            f"{' and '.join(map(option, unnamed, unnamed.values()))}."
+            f"{both_dates(export)}."
         )

@@ -23,6 +23,14 @@ def one_date() -> str:
     return f"one date for everybody with {option('assigned_at', 'YYYY-MM-DD')}"
 
 
+def both_dates(export: Export) -> str:
+    """The options that are still needed to vouch for both columns of dates."""
+    unnamed = {
+        key: own.name for key, own in export.dates.items() if not getattr(export.layout, key)
+    }
+    return " and ".join(map(option, unnamed, unnamed.values()))
+
+
 def _common_start(export: Export) -> datetime | None:
     """The one date for everybody, if that was given in place of a column."""
     text = export.layout.assigned_at

@@ -17,9 +17,10 @@ def _keys(rows: Rows) -> list[str]:
 def by_another_id(export: Export) -> Iterable[str]:
     """Such an order goes to the one customer who has its other id."""
     people, sales = export.people.table, export.sales.table
-    if not (_keys(export.people) and _keys(export.sales)):
+    keys = _keys(export.people), _keys(export.sales)
+    if not all(keys):
         return []
-    (known, known_spare), (own, spare) = _keys(export.people), _keys(export.sales)
+    (known, known_spare), (own, spare) = keys
     is_guest, guests = f"coalesce({own} = '0', true)", f"{sales.cells}_guests"
     if not sales.has_row(f"{is_guest} AND {spare} IS NOT NULL"):
         return []

@@ -9,7 +9,7 @@ import numpy as np
 from jaxregret.caller import option
 from jaxregret.errors import counted, quoted
 from jaxregret.files.exports.export import Export
-from jaxregret.files.exports.rules.dating import one_date
+from jaxregret.files.exports.rules.dating import both_dates, one_date
 from jaxregret.files.exports.timeline import (
     COUNTED,
     EARLY,
@@ -93,10 +93,7 @@ def _doubts(export: Export, timeline: Timeline, found: Mapping[Place, Found]) ->
         )
     if (layout.assigned_at and layout.ordered_at) or not _orders(found, *EARLY):
         return
-    unnamed = {key: own.name for key, own in export.dates.items() if not getattr(layout, key)}
-    confirm = (
-        f"If the times are right, pass {' and '.join(map(option, unnamed, unnamed.values()))}."
-    )
+    confirm = f"If the times are right, pass {both_dates(export)}."
     if assigned and export.period is None and _differ(timeline.cohorts):
         yield (
             f"The arms differ in their {quoted(assigned.name)}, so one would have longer to buy than "

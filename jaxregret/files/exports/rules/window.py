@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import date
 
 import numpy as np
 
@@ -11,17 +10,13 @@ from jaxregret.errors import counted, quoted
 from jaxregret.files.exports.export import Export
 from jaxregret.files.exports.rules.dating import one_date
 from jaxregret.files.exports.stopping import last_full_date
-from jaxregret.files.exports.timeline import DAY_0, Cohort, Found, Place, Timeline
+from jaxregret.files.exports.timeline import DAY_0, Cohort, Found, Place, Timeline, date_of
 from jaxregret.model.course import Window
 from jaxregret.model.readback import LeftOut
 from jaxregret.model.rules import MOST_DAYS
 
 _ENOUGH = 0.25  # The share of every arm that has finished the default window.
 _FEW_DAYS = 7
-
-
-def _named(day: int) -> date:
-    return date.fromordinal(day + DAY_0)
 
 
 def _obstacles(export: Export, found: Mapping[Place, Found]) -> Iterator[tuple[str, str]]:
@@ -79,7 +74,7 @@ def _trusted_end(export: Export, timeline: Timeline, days: int, end: int) -> int
     full = last_full_date(timeline.rows_by_date, min(starts), end - 1) + 1
     if full == end or max(starts) + days <= full:
         return end
-    stop, is_far = f"The orders all but stop after {_named(full - 1)}", end - full > _FEW_DAYS
+    stop, is_far = f"The orders all but stop after {date_of(full - 1)}", end - full > _FEW_DAYS
     # Where that would leave nothing to forecast, a few quiet days do little harm.
     if max(starts) + days <= end and (export.layout.as_of or not is_far):
         if is_far:
@@ -110,7 +105,7 @@ def _cut(export: Export, timeline: Timeline, window: Window) -> Iterator[str]:
     why = "" if window.is_given else ", the longest that enough customers have finished"
     export.steps.append(
         f"The window is {counted(window.days, 'day')} from each customer's assignment{why}. "
-        f"The data runs to {_named(window.end - 1)}."
+        f"The data runs to {date_of(window.end - 1)}."
     )
 
 
@@ -139,6 +134,6 @@ def days_that_count(export: Export) -> Iterator[str]:
         return
     end = _trusted_end(export, timeline, given, end)
     if {own.arms for own in cohorts if own.start < end} != {own.arms for own in cohorts}:
-        yield f"In some arm nobody has had a whole day by {_named(end - 1)}, so it is too early to forecast."
+        yield f"In some arm nobody has had a whole day by {date_of(end - 1)}, so it is too early to forecast."
     else:
         yield from _cut(export, timeline, Window(given, end, is_given=True, is_common=False))
